@@ -1,0 +1,11 @@
+"""scikit-learn compatible estimators that minimise F(w) = L(w) + α·R(w)."""
+
+# Networks
+
+# Support vector machines
+
+# Prototypes
+
+# General linear models
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""What every family needs: compilation, input checks, threads and safe fitting."""

@@ -1,0 +1,142 @@
+"""Threads: serial kernels on a short-lived pool, with BLAS held to one thread.
+
+A pool that ends with its job is safe under fork, and one BLAS thread makes a result
+independent of the number of cores.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import joblib
+import scipy.linalg  # noqa: F401 (loads SciPy's BLAS before the libraries are listed)
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_worker = threading.local()
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@cache
+def _cpu_count() -> int:
+    return joblib.cpu_count()
+
+
+class _BlasLimit:
+    """BLAS's thread count is global: the first holder lowers it and the last restores it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.saved: list[int] = []
+
+    def acquire(self) -> None:
+        with self.lock:
+            if self.holders == 0:
+                self.saved = self.user_setting()
+                self.apply([1] * len(self.saved))
+            self.holders += 1
+
+    def release(self) -> None:
+        with self.lock:
+            self.holders -= 1
+            if self.holders == 0:
+                self.apply(self.saved)
+
+    def reset_after_fork(self) -> None:
+        """The threads that held the limit do not exist in a child process."""
+        if self.holders:
+            self.apply(self.saved)
+        self.lock, self.holders = threading.Lock(), 0
+
+    def user_setting(self) -> list[int]:
+        return self.saved if self.holders else [lib.num_threads for lib in _blas_libraries()]
+
+    @staticmethod
+    def apply(counts: list[int]) -> None:
+        for library, count in zip(_blas_libraries(), counts, strict=True):
+            library.set_num_threads(count)
+
+
+_blas_limit = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_blas_limit.reset_after_fork)
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. Safe to nest, and to enter from several threads at once."""
+    _blas_limit.acquire()
+    try:
+        yield
+    finally:
+        _blas_limit.release()
+
+
+def thread_count(n_jobs: int | None = None) -> int:
+    """Return how many threads a job may use.
+
+    None means as many as BLAS was given, which follows `threadpool_limits` and the share that
+    joblib and Dask give each worker. A negative number counts back from there.
+    """
+    if hasattr(_worker, "cancelled"):
+        return 1
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    with _blas_limit.lock:
+        available = min([_cpu_count(), *_blas_limit.user_setting()])
+    return max(1, available + 1 + (n_jobs or -1))
+
+
+def thread_map(
+    function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = None
+) -> list[Result]:
+    """Apply `function` to each item on `thread_count(n_jobs)` threads, keeping the order.
+
+    Starting the pool costs about 0.2 ms: pass `n_jobs=1` for less work than a millisecond.
+    """
+    items = list(items)
+    n_threads = min(len(items), thread_count(n_jobs)) if len(items) > 1 else 1
+    with serial_blas():
+        if n_threads == 1:
+            return [function(item) for item in items]
+        return _map_on_pool(function, items, n_threads)
+
+
+def _map_on_pool(
+    function: Callable[[Item], Result], items: list[Item], n_threads: int
+) -> list[Result]:
+    cancelled = threading.Event()
+    pending = iter(enumerate(items))
+    results: list[Any] = [None] * len(items)
+
+    def work() -> None:
+        _worker.cancelled = cancelled
+        for index, item in pending:
+            raise_if_cancelled()
+            results[index] = function(item)
+
+    with ThreadPoolExecutor(n_threads) as pool:
+        try:
+            workers = [pool.submit(work) for _ in range(n_threads)]
+            for finished in wait(workers, return_when=FIRST_EXCEPTION).done:
+                finished.result()
+        finally:
+            cancelled.set()
+    return results
+
+
+def raise_if_cancelled() -> None:
+    """End a `thread_map` task whose caller was interrupted. Call this between kernels."""
+    if hasattr(_worker, "cancelled") and _worker.cancelled.is_set():
+        raise CancelledError

@@ -1,0 +1,104 @@
+"""Checks of X, y and weights, shared by every estimator."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from sklearn_nnss02._core.params import ClassWeight
+
+FLOATS = (np.float64, np.float32)
+
+
+def check_fit_input(estimator: Any, X: Any, y: Any, **options: Any) -> tuple[Any, np.ndarray]:
+    """Return float X and y, and record X's width and names. `options` go to `validate_data`."""
+    options.setdefault("dtype", FLOATS)
+    is_plain_target = type(y) is np.ndarray and y.ndim == 1 and _is_finite_number(y)
+    if is_plain_target and _is_plain(X, options["dtype"]) and len(X) == len(y) > 1:
+        validate_data(estimator, X, skip_check_array=True, reset=options.get("reset", True))
+        return X, y
+    return validate_data(estimator, X, y, **options)
+
+
+def check_predict_input(estimator: Any, X: Any, **options: Any) -> Any:
+    """Return float X of the fitted width and names. `options` go to `validate_data`."""
+    options.setdefault("dtype", FLOATS)
+    fitted = vars(estimator)
+    if (
+        _is_plain(X, options["dtype"])
+        and X.shape[1] == fitted.get("n_features_in_")
+        and "feature_names_in_" not in fitted
+    ):
+        return X
+    check_is_fitted(estimator)
+    return validate_data(estimator, X, reset=False, **options)
+
+
+def _is_plain(X: Any, dtype: Any) -> bool:
+    """Tell whether X needs no conversion. `validate_data` takes 100 µs to find the same."""
+    dtypes = dtype if isinstance(dtype, tuple | list) else (dtype,)
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in dtypes and _is_finite_number(X)
+
+
+def _is_finite_number(array: np.ndarray) -> bool:
+    if array.size == 0 or array.dtype.kind not in "fiub":
+        return False
+    if array.dtype.kind != "f":
+        return True
+    if not array.flags.forc:
+        return bool(np.isfinite(array).all())
+    # One pass without a temporary. An overflow only sends the array down the slow path.
+    flat = array.ravel(order="K")
+    return bool(np.vdot(flat, flat) < np.inf)
+
+
+def check_sample_weight(sample_weight: ArrayLike | None, n_samples: int) -> np.ndarray:
+    """Return one finite, non-negative float64 weight per row, in an array of our own."""
+    if sample_weight is None:
+        return np.ones(n_samples)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_samples, sample_weight)
+    weight = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
+    )
+    if weight.shape != (n_samples,):
+        raise ValueError(f"sample_weight has shape {weight.shape}, expected ({n_samples},).")
+    if weight.min() < 0:
+        raise ValueError("Negative values in data passed to sample_weight are not allowed.")
+    if not weight.any():
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return weight
+
+
+def encode_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted labels, of which there must be two or more, and each row's index."""
+    if y.dtype.kind not in "iub":
+        check_classification_targets(y)
+    classes, labels = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(
+            f"y holds only one class, {classes.tolist()[0]!r}; two or more are needed."
+        )
+    return classes, labels
+
+
+def weights_of_classes(
+    class_weight: ClassWeight, classes: np.ndarray, labels: np.ndarray, sample_weight: np.ndarray
+) -> np.ndarray:
+    """Return the factor that `class_weight` gives each class. `labels` index into `classes`."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if class_weight == "balanced":
+        mass = np.bincount(labels, sample_weight, minlength=len(classes))
+        share = mass.sum() / np.count_nonzero(mass)
+        return np.divide(share, mass, out=np.ones_like(mass), where=mass > 0)
+    factors = compute_class_weight(dict(class_weight), classes=classes, y=classes)
+    if not (np.isfinite(factors).all() and factors.min() >= 0 and factors.any()):
+        raise ValueError(
+            f"class_weight must be finite, non-negative and not all zero. Got {class_weight!r}."
+        )
+    return factors

@@ -1,0 +1,1 @@
+"""Minimisers and stopping rules. They see arrays and functions, never an estimator."""
