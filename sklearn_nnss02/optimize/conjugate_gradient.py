@@ -1,0 +1,44 @@
+"""Preconditioned conjugate gradients, on arrays of any shape."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg.blas import daxpy
+
+from sklearn_nnss02._core.threads import raise_if_cancelled
+
+Operator = Callable[[np.ndarray], np.ndarray]
+
+
+def conjugate_gradient(
+    product: Operator, precondition: Operator, rhs: np.ndarray, reduction: float, max_iter: int
+) -> np.ndarray:
+    """Solve A·x = rhs from x = 0, for a positive semi-definite A that is given as a `product`.
+
+    Both operators return new C-ordered float64 arrays. The iteration stops once the residual, in
+    the preconditioner's norm, has shrunk by the factor `reduction`. SciPy's `cg` measures it in the
+    plain norm, which depends on the units of the unknowns.
+    """
+    solution, residual = np.zeros(rhs.shape), np.array(rhs, dtype=float, order="C")
+    direction = precondition(residual)
+    size = np.vdot(residual, direction)
+    goal = size * reduction**2
+    for _ in range(max_iter):
+        raise_if_cancelled()
+        image = product(direction)
+        curvature = np.vdot(direction, image)
+        if curvature <= 0:
+            break
+        _add_multiple(solution, size / curvature, direction)
+        _add_multiple(residual, -size / curvature, image)
+        downhill = precondition(residual)
+        size, previous_size = np.vdot(residual, downhill), size
+        if size <= goal:
+            break
+        _add_multiple(downhill, size / previous_size, direction)
+        direction = downhill
+    return solution
+
+
+def _add_multiple(target: np.ndarray, factor: float, source: np.ndarray) -> None:
+    daxpy(source.reshape(-1), target.reshape(-1, copy=False), a=factor)
