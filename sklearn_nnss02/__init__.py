@@ -7,5 +7,6 @@
 # Prototypes
 
 # General linear models
+from sklearn_nnss02.glm import RegularizedGLMRegressor as RegularizedGLMRegressor
 
 __version__ = "0.1.0"

@@ -11,18 +11,25 @@ Operator = Callable[[np.ndarray], np.ndarray]
 
 
 def conjugate_gradient(
-    product: Operator, precondition: Operator, rhs: np.ndarray, reduction: float, max_iter: int
+    product: Operator,
+    precondition: Operator,
+    rhs: np.ndarray,
+    max_iter: int,
+    *,
+    reduction: float = 1e-15,
+    floor: float = 0.0,
 ) -> np.ndarray:
     """Solve A·x = rhs from x = 0, for a positive semi-definite A that is given as a `product`.
 
-    Both operators return new C-ordered float64 arrays. The iteration stops once the residual, in
-    the preconditioner's norm, has shrunk by the factor `reduction`. SciPy's `cg` measures it in the
-    plain norm, which depends on the units of the unknowns.
+    Both operators return new C-ordered float64 arrays. With r the residual and M the
+    preconditioner, ½·rᵀMr estimates how far ½·xᵀAx − xᵀ·rhs is above its minimum. The iteration
+    stops once that is below `floor`, or its root has shrunk by the factor `reduction`. SciPy's
+    `cg` measures the plain norm of r, which depends on the units of the unknowns.
     """
     solution, residual = np.zeros(rhs.shape), np.array(rhs, dtype=float, order="C")
     direction = precondition(residual)
     size = np.vdot(residual, direction)
-    goal = size * reduction**2
+    goal = max(size * reduction**2, 2 * floor)
     for _ in range(max_iter):
         raise_if_cancelled()
         image = product(direction)

@@ -1,0 +1,238 @@
+"""Contrasts, and the statistics that are valid for them.
+
+A regularised effect over its usual standard error is not t-distributed, for two reasons.
+Smoothing lowers the noise by an amount that depends on its spatial correlation, so the variance
+is measured on residual images that went through the same filter. And a prior on correlated
+regressors leaks one map into another, so the statistic filters the least-squares contrast, as if
+all else in the design were nuisance. With one penalised column, that is the fitted map itself.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from sklearn_nnss02._core.threads import thread_map
+from sklearn_nnss02.glm.design import RANK_TOLERANCE
+from sklearn_nnss02.glm.least_squares import LeastSquares
+from sklearn_nnss02.glm.maps import apply_by_level, standard_errors
+from sklearn_nnss02.glm.prior import Prior
+from sklearn_nnss02.glm.smoothing import Smoother
+
+# Each costs one smoothing. With this many degrees of freedom, t is already close to normal.
+_MAX_NOISE_IMAGES = 128
+_IMAGES_AT_ONCE = 32
+
+NO_RESIDUALS = "The design fits every series exactly, so no residuals are left for a test."
+NOT_LINEAR = (
+    "The Huber, edge-preserving and sign priors have no valid parametric statistics. Use "
+    "permutation_test, the smooth prior, or the unregularised contrast."
+)
+
+
+class Contrast:
+    """A contrast's effect in every voxel, and its test.
+
+    Under the Huber, edge-preserving and sign priors only `effect` exists: the other attributes
+    raise ``ValueError``.
+
+    Attributes
+    ----------
+    effect : ndarray of shape (n_voxels,) for t, or (n_rows, n_voxels) for F
+        The weights times the coefficients.
+    variance : ndarray, shaped like `effect`
+        The sampling variance of the estimate that is tested.
+    stat_type : {"t", "F"}
+        The kind of test.
+    stat : ndarray of shape (n_voxels,)
+        The statistic; 0 in constant voxels.
+    dof : float
+        The residual degrees of freedom.
+    p_value : ndarray of shape (n_voxels,)
+        The probability of a larger statistic, not corrected for the number of voxels.
+    z_score : ndarray of shape (n_voxels,)
+        The standard normal value with the same upper tail.
+    """
+
+    def __init__(self, effect: np.ndarray, stat_type: str, test: "Test | str") -> None:
+        self.effect, self.stat_type = effect[0] if stat_type == "t" else effect, stat_type
+        self._outcome = test
+
+    @property
+    def _test(self) -> "Test":
+        if isinstance(self._outcome, str):
+            raise ValueError(self._outcome)
+        return self._outcome
+
+    @property
+    def variance(self) -> np.ndarray:
+        return self._test.variance.reshape(self.effect.shape)
+
+    @property
+    def stat(self) -> np.ndarray:
+        return self._test.stat
+
+    @property
+    def dof(self) -> float:
+        return self._test.dof
+
+    @property
+    def p_value(self) -> np.ndarray:
+        if self.stat_type == "t":
+            return special.stdtr(self.dof, -self.stat)
+        return special.fdtrc(self._test.rank, self.dof, self.stat)
+
+    @property
+    def z_score(self) -> np.ndarray:
+        # Each tail is taken from its own side, where it has not been rounded to 1.
+        tiny = np.finfo(float).tiny
+        if self.stat_type == "t":
+            tail = special.stdtr(self.dof, -np.abs(self.stat))
+            return np.copysign(special.ndtri(np.maximum(tail, tiny)), self.stat)
+        upper = self.p_value
+        z = -special.ndtri(np.maximum(upper, tiny))
+        is_low = upper > 0.999
+        lower = special.fdtr(self._test.rank, self.dof, self.stat[is_low])
+        z[is_low] = np.where(self.stat[is_low] > 0, special.ndtri(np.maximum(lower, tiny)), 0.0)
+        return z
+
+
+class Test(NamedTuple):
+    stat: np.ndarray
+    variance: np.ndarray
+    rank: int
+    dof: float
+
+
+class Uncertainty(NamedTuple):
+    """Voxel v's least-squares coefficients have the covariance variance[v]·A·Aᵀ.
+
+    A is inverses[levels[v]]. Only contrasts in the row space of the design's `factor` are
+    estimable; `lengths` are the design's column norms.
+    """
+
+    inverses: np.ndarray
+    factor: np.ndarray
+    lengths: np.ndarray
+    levels: np.ndarray
+    variance: np.ndarray
+    dof: float
+
+
+class Filter(NamedTuple):
+    """A Gaussian prior as the filter (D + α·Laplacian + α·decay)⁻¹·D, with D = diag(precision).
+
+    It multiplies each voxel's variance by `gain`, which is known with `dof` degrees of freedom.
+    """
+
+    precision: np.ndarray
+    gain: np.ndarray
+    dof: float
+
+
+def uncertainty_of(fit: LeastSquares) -> Uncertainty:
+    inverses = np.array([white.inverse for white in fit.designs])
+    variance = np.where(fit.constant, 0.0, fit.variance)
+    design = fit.design
+    return Uncertainty(
+        inverses, fit.designs[0].factor, design.lengths, fit.levels, variance, design.dof
+    )
+
+
+def count_noise_images(prior: Prior, n_rows: int) -> int:
+    """Return how many residual images `measure_filter` needs."""
+    return min(n_rows, _MAX_NOISE_IMAGES) if prior.is_gaussian and prior.graph else 0
+
+
+def measure_filter(fit: LeastSquares, prior: Prior, n_jobs: int | None) -> Filter:
+    """Find out what the prior does to the noise."""
+    by_level = np.square(fit.roots * standard_errors(fit, False)).sum(axis=(1, 2))
+    precision = (
+        by_level[fit.levels] * fit.precision / max(np.count_nonzero(fit.roots[0].any(axis=0)), 1)
+    )
+    precision[precision == 0] = 1.0
+    own, dof = precision + prior.alpha * prior.decay, fit.design.dof
+    if prior.graph is None:
+        return Filter(precision, (precision / own) ** 2, dof)
+    smoother = Smoother(prior.graph, own, prior.alpha)
+    n_rows, n_images = len(fit.design.X), fit.noise_images.shape[1]
+
+    def power(first: int) -> np.ndarray:
+        images = fit.noise_images[:, first : first + _IMAGES_AT_ONCE]
+        filtered = smoother.solve(images, np.sqrt(precision))
+        return np.einsum("vi,vi->v", filtered, filtered)
+
+    batches = range(0, n_images, _IMAGES_AT_ONCE)
+    total = np.sum(
+        thread_map(power, batches, n_jobs if len(own) > 2000 else 1), axis=0, dtype=float
+    )
+    # Satterthwaite's degrees of freedom for a random subspace of the residuals.
+    image_dof = 1 / (1 / n_images + 1 / dof - 1 / n_rows)
+    return Filter(precision, precision * total * n_rows / (n_images * dof), image_dof)
+
+
+def apply_filter(maps: np.ndarray, precision: np.ndarray, prior: Prior) -> np.ndarray:
+    own = precision + prior.alpha * prior.decay
+    if prior.graph is None:
+        return maps * (precision / own)
+    # The smoother works in float32, whose range the data's units may exceed.
+    size = np.abs(maps).max(axis=1, keepdims=True) + np.finfo(float).tiny
+    return Smoother(prior.graph, own, prior.alpha).solve((maps / size).T, precision).T * size
+
+
+def check_contrast(
+    weights: Any, stat_type: str | None, n_columns: int, uncertainty: Uncertainty
+) -> tuple[np.ndarray, str]:
+    """Return the weights as a matrix over the design's columns, and the kind of test."""
+    rows = np.atleast_2d(np.asarray(weights, dtype=float))
+    if rows.ndim != 2 or rows.shape[1] != n_columns:
+        raise ValueError(
+            f"A contrast needs one weight for each of the {n_columns} columns of X. "
+            f"Got the shape {np.shape(weights)}."
+        )
+    if not (np.isfinite(rows).all() and rows.any()):
+        raise ValueError("A contrast's weights must be finite and not all zero.")
+    if stat_type == "t" and len(rows) > 1:
+        raise ValueError(f"A t contrast has one row of weights, not {len(rows)}. Use an F test.")
+    rows = np.pad(rows, ((0, 0), (0, len(uncertainty.lengths) - n_columns)))
+    missed = rows - rows @ uncertainty.inverses[0] @ uncertainty.factor
+    size, error = (np.abs(part / uncertainty.lengths).max(axis=1) for part in (rows, missed))
+    if np.any(error > 1e-4 * size):
+        raise ValueError(
+            "The contrast is not estimable: it weighs columns that are zero, or that the design "
+            "cannot tell apart from other columns."
+        )
+    return rows, stat_type or ("t" if len(rows) == 1 else "F")
+
+
+def standardize(
+    effects: np.ndarray, rows: np.ndarray, stat_type: str, uncertainty: Uncertainty
+) -> Test:
+    """Return the t or F statistic of `effects`, which have the covariance of rows·coefficients."""
+    roots, levels = rows @ uncertainty.inverses, uncertainty.levels
+    spread = np.linalg.norm(roots, axis=2)
+    variance = spread.T[:, levels] ** 2 * uncertainty.variance
+    scores = np.divide(effects, np.sqrt(variance), out=np.zeros(variance.shape), where=variance > 0)
+    if stat_type == "t":
+        return Test(scores[0], variance, 1, uncertainty.dof)
+    unit_roots = roots / np.where(spread > 0, spread, 1.0)[..., None]
+    vectors, values, _ = np.linalg.svd(unit_roots, full_matrices=False)
+    rank = int(np.sum(values[0] > RANK_TOLERANCE))
+    independent = apply_by_level((vectors[..., :rank] / values[:, None, :rank]).mT, levels, scores)
+    return Test(np.square(independent).mean(axis=0), variance, rank, uncertainty.dof)
+
+
+def filtered_test(
+    effects: np.ndarray,
+    rows: np.ndarray,
+    stat_type: str,
+    uncertainty: Uncertainty,
+    noise_filter: Filter,
+    prior: Prior,
+) -> Test:
+    """Test least-squares `effects` after passing them through a Gaussian prior's filter."""
+    filtered = apply_filter(effects, noise_filter.precision, prior)
+    reduced = uncertainty._replace(
+        variance=uncertainty.variance * noise_filter.gain, dof=noise_filter.dof
+    )
+    return standardize(filtered, rows, stat_type, reduced)

@@ -1,0 +1,84 @@
+"""Choose the regressor's α by cross-validation, without reading the data again.
+
+The whitened loss is a sum over rows, so each fold is described by its share of that sum. The
+noise model and the nuisance columns are fitted once, on all rows.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from sklearn_nnss02._core.threads import thread_map
+from sklearn_nnss02.glm.maps import MapProblem, solve_maps
+from sklearn_nnss02.glm.noise import run_slices
+from sklearn_nnss02.glm.prior import Prior
+
+# α is tried in half decades. A spatial prior does nothing below 10⁻², and flattens maps at 10³.
+_SPATIAL_STEPS, _RIDGE_STEPS = range(-4, 7), range(-20, 13)
+# In standard errors. The held-out error differs between neighbouring α by far more.
+_ERROR = 3e-3
+
+
+def make_folds(gaps: np.ndarray, n_folds: int) -> list[np.ndarray]:
+    """Return the rows of each fold: whole runs, or contiguous blocks of a single run."""
+    rows, runs = np.arange(len(gaps)), run_slices(gaps)
+    pieces = [rows[run] for run in runs] if len(runs) > 1 else np.array_split(rows, n_folds)
+    return [np.concatenate(pieces[first::n_folds]) for first in range(min(n_folds, len(pieces)))]
+
+
+class _Fold:
+    def __init__(self, problem: MapProblem, rows: np.ndarray, coordinates: np.ndarray) -> None:
+        bases = np.array([white.blocks[-1].basis[rows] for white in problem.fit.designs])
+        grams = problem.roots.mT @ (bases.mT @ bases) @ problem.roots
+        self.held_out = problem.loss_of(grams, coordinates)
+        self.training = problem.loss_of(
+            problem.loss.grams - grams, problem.fit.coordinates - coordinates
+        )
+        self.start: np.ndarray | None = None
+
+    def held_out_loss(self, prior: Prior, max_iter: int) -> float:
+        maps = self.start = solve_maps(
+            self.training, prior.convex(), self.start, _ERROR, max_iter
+        ).maps
+        if prior.convex() is not prior:
+            maps = solve_maps(self.training, prior, maps, _ERROR, max_iter).maps
+        return self.held_out.evaluate(maps)[0]
+
+
+def cross_validate(
+    problem: MapProblem, prior: Prior, folds: list[np.ndarray], max_iter: int, n_jobs: int | None
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Return the best α, the values tried, and their mean squared standardised errors."""
+    fit = problem.fit
+    parts = [_Fold(problem, *fold) for fold in zip(folds, fit.fold_coordinates, strict=True)]
+    n_jobs = n_jobs if problem.loss.pull.size > 10_000 else 1
+    losses: dict[int, float] = {}
+
+    def loss_at(step: int) -> float:
+        if step not in losses:
+            trial = replace(prior, alpha=10 ** (step / 2))
+            losses[step] = sum(
+                thread_map(lambda part: part.held_out_loss(trial, max_iter), parts, n_jobs)
+            )
+        return losses[step]
+
+    if prior.is_ridge:
+        best = min(_RIDGE_STEPS, key=loss_at)
+    else:
+        best = 0
+        for direction in 1, -1:
+            while best + direction in _SPATIAL_STEPS and loss_at(best) > loss_at(best + direction):
+                best += direction
+    steps = sorted(losses)
+    misfit = problem.misfit(np.zeros(problem.loss.pull.shape))
+    n_values = len(fit.design.X) * max(int(np.sum(~fit.constant)), 1)
+    errors = (misfit + 2 * np.array([losses[step] for step in steps])) / n_values
+    return 10 ** (_vertex(losses, best) / 2), 10 ** (np.array(steps) / 2), errors
+
+
+def _vertex(losses: dict[int, float], best: int) -> float:
+    """Return the lowest point of the parabola through the best step and its neighbours."""
+    below, middle, above = (losses.get(best + offset, math.nan) for offset in (-1, 0, 1))
+    bend = below - 2 * middle + above
+    return best + (below - above) / (2 * bend) if bend > 0 else best

@@ -1,0 +1,130 @@
+"""A design matrix as a sequence of orthonormal blocks.
+
+The blocks are each run's own nuisance columns, then the nuisance columns that runs share, then
+the penalised columns. A run's block touches only its rows, so the work grows linearly with the
+number of runs.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_nnss02.glm.noise import Whitener, expected_autocorrelation, run_slices
+
+# With columns of unit length, what is left of a redundant one is rounding, far below this.
+RANK_TOLERANCE = 1e-11
+# Up to this squared condition number, the fast route through XᵀX still keeps twelve digits.
+_MAX_GRAM_CONDITION = 1e4
+
+
+class Block(NamedTuple):
+    rows: slice
+    basis: np.ndarray
+
+
+class WhiteDesign(NamedTuple):
+    """The design under one ρ: whitened X = basis·`factor`, and `factor`·`inverse` = I."""
+
+    whitener: Whitener
+    blocks: list[Block]
+    factor: np.ndarray
+    inverse: np.ndarray
+
+    @property
+    def n_nuisance(self) -> int:
+        """The rank of the nuisance columns, whose coordinates come first."""
+        return len(self.factor) - self.blocks[-1].basis.shape[1]
+
+    def combine(self, coordinates: np.ndarray) -> np.ndarray:
+        """Return basis·coordinates."""
+        result, done = np.zeros((len(self.blocks[-1].basis), coordinates.shape[1])), 0
+        for rows, basis in self.blocks:
+            result[rows] += basis @ coordinates[done : done + basis.shape[1]]
+            done += basis.shape[1]
+        return result
+
+
+class Design:
+    """X, which of its columns are `penalized`, and the `gaps` between its rows."""
+
+    def __init__(self, X: np.ndarray, penalized: np.ndarray, gaps: np.ndarray) -> None:
+        self.X, self.penalized, self.gaps = X, penalized, gaps
+        self.lengths = np.sqrt(np.einsum("ij,ij->j", X, X))
+        if not np.isfinite(self.lengths).all():
+            raise ValueError("X holds values whose squares overflow. Scale it.")
+        self.lengths[self.lengths == 0] = 1.0
+        self.groups = _column_groups(X, penalized, run_slices(gaps))
+        self._whitened = {0.0: self._factorize(0.0, [None] * len(self.groups))}
+        self.dof = len(X) - len(self.whitened(0.0).factor)
+
+    def whitened(self, rho: float) -> WhiteDesign:
+        if rho not in self._whitened:
+            ranks = [block.basis.shape[1] for block in self._whitened[0.0].blocks]
+            self._whitened[rho] = self._factorize(rho, ranks)
+        return self._whitened[rho]
+
+    @cached_property
+    def expected_autocorrelation(self) -> np.ndarray:
+        plain = self.whitened(0.0)
+        return expected_autocorrelation(plain.combine(np.eye(len(plain.factor))), self.gaps)
+
+    def _factorize(self, rho: float, ranks: list) -> WhiteDesign:
+        whitener = Whitener(self.gaps, rho)
+        blocks: list[Block] = []
+        size = (min(self.X.shape), self.X.shape[1])
+        factor, inverse, done = np.zeros(size), np.zeros(size[::-1]), 0
+        for (rows, columns), rank in zip(self.groups, ranks, strict=True):
+            part = whitener.whiten(self.X, columns)[rows]
+            part /= self.lengths[columns]
+            if len(part) == len(self.X):
+                factor[:done, columns] = project_out(blocks, part)
+            basis, values, directions = _thin_svd(part, rank, len(factor) - done)
+            new = slice(done, done + len(values))
+            factor[new, columns] = values[:, None] * directions
+            inverse[columns, new] = directions.T / values
+            if len(part) == len(self.X):
+                overlap = factor[:done, columns] @ inverse[columns, new]
+                inverse[:, new] -= inverse[:, :done] @ overlap
+            blocks.append(Block(rows, basis))
+            done = new.stop
+        lengths = self.lengths
+        return WhiteDesign(
+            whitener, blocks, factor[:done] * lengths, inverse[:, :done] / lengths[:, None]
+        )
+
+
+def project_out(blocks: list[Block], series: np.ndarray) -> np.ndarray:
+    """Leave the residuals in `series`, and return its coordinates in the blocks' bases."""
+    coordinates = [np.empty((0, series.shape[1]))]
+    for rows, basis in blocks:
+        coordinates.append(basis.T @ series[rows])
+        if basis.size:
+            series[rows] -= np.dot(basis, coordinates[-1])
+    return np.concatenate(coordinates)
+
+
+def _column_groups(
+    X: np.ndarray, penalized: np.ndarray, runs: list[slice]
+) -> list[tuple[slice, np.ndarray]]:
+    nuisance, everywhere = np.flatnonzero(~penalized), slice(0, len(X))
+    is_active = np.logical_or.reduceat(X[:, nuisance] != 0, [run.start for run in runs])
+    is_local = is_active.sum(axis=0) == 1
+    groups = [
+        (run, nuisance[is_local & active]) for run, active in zip(runs, is_active, strict=True)
+    ]
+    groups.append((everywhere, nuisance[~is_local]))
+    return [group for group in groups if len(group[1])] + [(everywhere, np.flatnonzero(penalized))]
+
+
+def _thin_svd(matrix: np.ndarray, rank: int | None, max_rank: int) -> tuple[np.ndarray, ...]:
+    """Return U, s and Vᵀ, cut to `rank` or, if that is None, to the numerical rank."""
+    if 0 < matrix.shape[1] <= min(len(matrix), max_rank) and rank in (None, matrix.shape[1]):
+        squares, directions = np.linalg.eigh(matrix.T @ matrix)
+        if squares[0] > max(squares[-1] / _MAX_GRAM_CONDITION, RANK_TOLERANCE):
+            values = np.sqrt(squares)
+            return matrix @ (directions / values), values, directions.T
+    basis, values, directions = np.linalg.svd(matrix, full_matrices=False)
+    if rank is None:
+        rank = min(int(np.sum(values > RANK_TOLERANCE)), max_rank)
+    return np.ascontiguousarray(basis[:, :rank]), values[:rank], directions[:rank]

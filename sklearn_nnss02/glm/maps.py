@@ -1,0 +1,168 @@
+"""The most probable maps of the regressor, from the least-squares fit and a prior."""
+
+from functools import cached_property
+
+import numpy as np
+
+from sklearn_nnss02._core.jit import jit
+from sklearn_nnss02._core.memory import require_memory
+from sklearn_nnss02.glm.least_squares import LeastSquares
+from sklearn_nnss02.glm.newton import Solution, minimize
+from sklearn_nnss02.glm.prior import Curvature, Prior
+from sklearn_nnss02.optimize.conjugate_gradient import Operator, conjugate_gradient
+
+# In standard errors: far finer than the edges that a start has to find.
+_START_ERROR = 1e-2
+
+
+def standard_errors(fit: LeastSquares, shared: bool) -> np.ndarray:
+    """Return the unit of each penalised column: 1/√(its median precision over the voxels).
+
+    A spatial prior compares voxels within a map, so each map has its own unit. The ridge prior
+    weighs columns against one another, so they have one `shared` unit.
+    """
+    varies = ~fit.constant
+    if not varies.any():
+        return np.ones(fit.roots.shape[2])
+    squares = np.einsum("lrk,lrk->kl", fit.roots, fit.roots)
+    if len(fit.designs) == 1:
+        medians = squares[:, 0] * np.median(fit.precision[varies])
+    else:
+        medians = np.median(squares[:, fit.levels[varies]] * fit.precision[varies], axis=1)
+    if shared and medians.any():
+        medians[:] = np.median(medians[medians > 0])
+    return np.where(medians > 0, medians, 1.0) ** -0.5
+
+
+class GaussianLoss:
+    """Σᵥ precision[v]·(½ wᵥᵀ·grams[levels[v]]·wᵥ − wᵥᵀ·moments[:, v]), for maps w."""
+
+    def __init__(
+        self, grams: np.ndarray, moments: np.ndarray, levels: np.ndarray, precision: np.ndarray
+    ) -> None:
+        self.grams, self.levels, self.precision = grams, levels, precision
+        self.pull = moments * precision
+
+    def product(self, maps: np.ndarray) -> np.ndarray:
+        result = apply_by_level(self.grams, self.levels, maps)
+        result *= self.precision
+        return result
+
+    def evaluate(self, maps: np.ndarray) -> tuple[float, np.ndarray]:
+        gradient = self.product(maps) - self.pull
+        return 0.5 * float(np.vdot(maps, gradient) - np.vdot(maps, self.pull)), gradient
+
+    @cached_property
+    def spectra(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each level's eigenvalues and eigenvectors."""
+        values, vectors = np.linalg.eigh(self.grams)
+        return np.maximum(values, 0.0), vectors
+
+    def newton_system(self, curvature: Curvature) -> tuple[Operator, Operator]:
+        """Precondition in the eigenvectors of a typical level, where the maps hardly interact."""
+        values, vectors = self.spectra
+        typical = np.bincount(self.levels).argmax()
+        basis = vectors[typical]
+        # The floor keeps a direction that neither data nor prior determine from drifting.
+        values = np.maximum(values, 1e-8 * values.max(initial=0.0))
+        diagonal = values.T[:, self.levels] * self.precision + curvature.diagonal()
+        inverse = np.divide(1.0, diagonal, out=np.zeros(diagonal.shape), where=diagonal > 0)
+
+        def precondition(maps: np.ndarray) -> np.ndarray:
+            return maps * inverse if len(maps) == 1 else basis @ (basis.T @ maps * inverse)
+
+        return lambda maps: curvature.add_product(maps, self.product(maps)), precondition
+
+    def ridge_solution(self, alpha: float) -> np.ndarray:
+        values, vectors = self.spectra
+        rotated = apply_by_level(vectors.mT, self.levels, self.pull)
+        rotated /= values.T[:, self.levels] * self.precision + alpha
+        return apply_by_level(vectors, self.levels, rotated)
+
+
+class MapProblem:
+    """The loss of a least-squares fit, as a function of maps in standard errors.
+
+    Under the ridge prior the maps are the coefficients along the design's singular vectors, of
+    which there are never more than rows.
+    """
+
+    def __init__(self, fit: LeastSquares, units: np.ndarray, is_ridge: bool) -> None:
+        self.fit, self.units, self.roots = fit, units, fit.roots * units
+        self.basis = np.linalg.svd(self.roots[0], full_matrices=False)[2] if is_ridge else None
+        if self.basis is not None:
+            self.roots = self.roots @ self.basis.T
+        n_levels, _, n_maps = self.roots.shape
+        require_memory(
+            8 * n_maps * (3 * n_levels * n_maps + 32 * len(fit.levels)),
+            f"Fitting {n_maps:,} maps of {len(fit.levels):,} voxels",
+            "Use a smaller mask, or list the columns that need no prior in `nuisance`.",
+        )
+        self.loss = self.loss_of(self.roots.mT @ self.roots, fit.coordinates)
+
+    def loss_of(self, grams: np.ndarray, coordinates: np.ndarray) -> GaussianLoss:
+        moments = apply_by_level(self.roots.mT, self.fit.levels, coordinates)
+        return GaussianLoss(grams, moments, self.fit.levels, self.fit.precision)
+
+    def misfit(self, maps: np.ndarray) -> float:
+        """Return the sum of the squared, standardised residuals."""
+        excess = apply_by_level(self.roots, self.fit.levels, maps) - self.fit.coordinates
+        return float((np.square(excess).sum(axis=0) + self.fit.rss) @ self.fit.precision)
+
+    def weights(self, maps: np.ndarray) -> np.ndarray:
+        """Return the coefficients in the data's units, with a row for each voxel."""
+        weights = (maps.T if self.basis is None else maps.T @ self.basis) * self.units
+        weights[self.fit.constant] = 0.0
+        return weights
+
+
+def solve_maps(
+    loss: GaussianLoss, prior: Prior, start: np.ndarray | None, error: float, max_iter: int
+) -> Solution:
+    """Minimise loss + prior, to about `error` standard errors (root mean square)."""
+    if prior.is_ridge:
+        return Solution(loss.ridge_solution(prior.alpha), 1, True)
+    maps = np.zeros(loss.pull.shape) if start is None else start
+    gain = 0.5 * maps.size * error**2
+    if not prior.is_gaussian:
+        return minimize(loss, prior, maps, gain, max_iter)
+    gradient, curvature = prior.expand(maps)
+    gradient += loss.evaluate(maps)[1]
+    # In exact arithmetic, conjugate gradients end after as many steps as there are unknowns.
+    step = conjugate_gradient(
+        *loss.newton_system(curvature), -gradient, 100 + 3 * maps.size, floor=gain
+    )
+    return Solution(maps + step, 1, True)
+
+
+def fit_maps(loss: GaussianLoss, prior: Prior, tol: float, max_iter: int) -> Solution:
+    """Find the maps from scratch. The edge-preserving prior has local minima: Huber starts it."""
+    start = None
+    if prior.convex() is not prior:
+        start = solve_maps(loss, prior.convex(), None, max(tol, _START_ERROR), max_iter).maps
+    return solve_maps(loss, prior, start, tol**2 if prior.is_gaussian else tol, max_iter)
+
+
+def apply_by_level(matrices: np.ndarray, levels: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return the array whose column v is matrices[levels[v]] @ columns[:, v]."""
+    if len(matrices) == 1:
+        return np.dot(matrices[0], columns)
+    result = np.zeros((matrices.shape[1], columns.shape[1]))
+    table = np.ascontiguousarray(matrices.transpose(1, 2, 0))
+    _apply_by_level(table, levels, np.ascontiguousarray(columns), result)
+    return result
+
+
+@jit
+def _apply_by_level(
+    table: np.ndarray, levels: np.ndarray, columns: np.ndarray, out: np.ndarray
+) -> None:
+    for start in range(0, len(levels), 512):  # a tile that stays in the cache
+        tile = slice(start, start + 512)
+        level = levels[tile]
+        for i in range(table.shape[0]):
+            target = out[i, tile]
+            for j in range(table.shape[1]):
+                entry, source = table[i, j], columns[j, tile]
+                for v in range(len(level)):
+                    target[v] += entry[level[v]] * source[v]

@@ -1,0 +1,114 @@
+"""The prior on a stack of maps, for the regressor and the classifier alike."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_nnss02.glm.graph import Graph
+from sklearn_nnss02.objective.penalties import Huber, Penalty, Quadratic, Sign, Welsch
+
+
+class Curvature(NamedTuple):
+    """The matrix diag(own) + Laplacian(edges). Each has one row for all maps, or one for each."""
+
+    graph: Graph | None
+    edges: np.ndarray
+    own: np.ndarray
+
+    def add_product(self, maps: np.ndarray, result: np.ndarray) -> np.ndarray:
+        if self.own.size > 1 or self.own.any():
+            result += self.own * maps
+        if self.graph is not None:
+            self.graph.add_laplacian(self.edges, maps, result)
+        return result
+
+    def diagonal(self) -> np.ndarray:
+        """Return the diagonal, averaged over the maps."""
+        own = self.own.mean(axis=0)
+        if self.graph is None:
+            return own
+        return own + self.graph.collect(self.edges, 1.0).mean(axis=0)
+
+
+@dataclass(frozen=True)
+class Prior:
+    """−ln P(w) = α·R(w) + Σ sign(w), with R(w) = Σ edge(Δw) + decay·½|w|².
+
+    Without a graph there are no edges, and this is the ridge prior.
+    """
+
+    alpha: float
+    graph: Graph | None
+    edge: Penalty
+    decay: float
+    sign: Sign | None
+
+    @property
+    def is_gaussian(self) -> bool:
+        return self.sign is None and isinstance(self.edge, Quadratic)
+
+    @property
+    def is_ridge(self) -> bool:
+        return self.graph is None and self.sign is None
+
+    def convex(self) -> "Prior":
+        """Return the prior itself, or the Huber prior in place of the edge-preserving one."""
+        return replace(self, edge=Huber(self.edge.scale)) if isinstance(self.edge, Welsch) else self
+
+    def without(self, voxels: np.ndarray) -> "Prior":
+        """Return the prior under which the marked voxels have no neighbours."""
+        return replace(self, graph=self.graph.without(voxels)) if self.graph else self
+
+    def penalty(self, maps: np.ndarray) -> float:
+        """Return R."""
+        decay = self.decay * Quadratic().value(maps)
+        return decay + (self.edge.value(self.graph.differences(maps)) if self.graph else 0.0)
+
+    def value(self, maps: np.ndarray) -> float:
+        return self.alpha * self.penalty(maps) + (self.sign.value(maps) if self.sign else 0.0)
+
+    def expand(self, maps: np.ndarray, caution: float = 0.0) -> tuple[np.ndarray, Curvature]:
+        """Return the gradient and a curvature that is never negative.
+
+        At a `caution` of 0 that is Newton's; at 1 it is the upper bound, which cannot overshoot.
+        """
+        gradient = self.alpha * self.decay * maps
+        own, edges = np.full((1, 1), self.alpha * self.decay), np.empty((1, 0))
+        if self.sign:
+            gradient += self.sign.gradient(maps)
+            own = own + _blend(self.sign, maps, caution)
+        if self.graph:
+            steps, closeness = self.graph.differences(maps), self.graph.closeness
+            gradient += self.graph.collect(
+                self.edge.gradient(steps) * (self.alpha * closeness), -1.0
+            )
+            edges = self.alpha * closeness[None] ** 2
+            if not isinstance(self.edge, Quadratic):
+                edges = edges * _blend(self.edge, steps, caution)
+        return gradient, Curvature(self.graph, edges, own)
+
+
+def _blend(penalty: Penalty, x: np.ndarray, caution: float) -> np.ndarray:
+    return np.maximum(penalty.curvature(x), caution * penalty.bound(x))
+
+
+def make_prior(
+    name: str,
+    alpha: float,
+    graph: Graph | None,
+    ridge_ratio: float,
+    edge_scale: float,
+    sign_scale: float | None,
+) -> Prior:
+    """Return the named prior."""
+    sign = None if sign_scale is None else Sign(float(sign_scale))
+    if name == "ridge" or alpha == 0:
+        return Prior(alpha, None, Quadratic(), 1.0, sign)
+    scale = float(edge_scale)
+    edges: dict[str, Penalty] = {
+        "smooth": Quadratic(),
+        "huber": Huber(scale),
+        "edge_preserving": Welsch(scale),
+    }
+    return Prior(alpha, graph, edges[name], float(ridge_ratio), sign)

@@ -1,0 +1,456 @@
+"""The regularised general linear model."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from sklearn_nnss02._core.fitting import fit_method
+from sklearn_nnss02._core.params import (
+    Jobs,
+    NonNegative,
+    Positive,
+    PositiveCount,
+    Range,
+    Seed,
+    check_arguments,
+)
+from sklearn_nnss02._core.threads import serial_blas
+from sklearn_nnss02._core.validation import check_predict_input
+from sklearn_nnss02.glm import contrasts, goodness
+from sklearn_nnss02.glm.base import BaseGLM, PriorName
+from sklearn_nnss02.glm.cross_validation import cross_validate, make_folds
+from sklearn_nnss02.glm.design import Design
+from sklearn_nnss02.glm.evidence import maximize_map_evidence
+from sklearn_nnss02.glm.inputs import check_series, nuisance_columns
+from sklearn_nnss02.glm.least_squares import LeastSquares, estimate_ar1, fit_least_squares
+from sklearn_nnss02.glm.maps import MapProblem, fit_maps, standard_errors
+from sklearn_nnss02.glm.noise import scan_gaps
+from sklearn_nnss02.glm.permutation import Experiment, PermutationResult, permutation_test
+from sklearn_nnss02.glm.prior import Prior
+from sklearn_nnss02.objective import Objective
+
+StatType = Literal["t", "F"] | None
+
+
+class RegularizedGLMRegressor(MultiOutputMixin, RegressorMixin, BaseGLM):
+    r"""Linear regression of many series on one design, with a prior on the coefficient maps.
+
+    Each voxel's series is :math:`y_v = X w_v + \text{noise}`, with a variance and an AR(1)
+    coefficient of its own. With :math:`u` the penalised coefficients in median standard errors
+    (``coef_ / scale_``), the fit minimises
+
+    .. math::
+
+        F = \sum_v \frac{|\text{whitened}(y_v - X w_v)|^2}{2 \sigma_v^2}
+          + \alpha \Big(\sum_\text{edges} \rho(\Delta u) + \frac{r}{2} |u|^2\Big)
+          + \sum \ln(1 + e^{-u / \sigma_s}).
+
+    See the :doc:`guide </guide/glm>` for the priors and the statistics.
+
+    Parameters
+    ----------
+    alpha : float, "cv" or "evidence", default=1.0
+        The prior's weight. 0 is least squares; at 1 the ridge prior halves a typical coefficient.
+        ``"cv"`` chooses it by cross-validation over runs, or over contiguous blocks of a single
+        run. ``"evidence"`` maximises the marginal likelihood, under a Gaussian prior.
+    prior : {"auto", "ridge", "smooth", "huber", "edge_preserving"}, default="auto"
+        Weight decay, or the penalty ρ on differences between neighbouring voxels: quadratic,
+        linear for large differences, or bounded. ``"auto"`` is ``"smooth"`` with a mask and
+        ``"ridge"`` without.
+    ridge_ratio : float, default=0.0
+        The share r of weight decay that is added to a spatial prior.
+    edge_scale : float, default=0.5
+        The difference, in standard errors, at which the Huber and edge-preserving priors begin
+        to treat it as an edge.
+    sign_scale : float or None, default=None
+        The scale σₛ, in standard errors, of a prior against negative coefficients. None is off.
+    mask : array of bool with one to three dimensions, default=None
+        Its true cells, in C order, are the columns of y. Without one, a spatial prior treats the
+        columns as a chain.
+    voxel_size : float or sequence of float, default=None
+        The spacing along each of the mask's axes. Only the ratios matter.
+    fit_intercept : bool, default=True
+        Whether to add one unpenalised constant. Give each run its own among the `nuisance` columns.
+    noise_model : {"auto", "ols", "ar1"}, default="auto"
+        Independent rows, or AR(1) noise that restarts at each run. ``"auto"`` is AR(1) with a mask,
+        `runs` or `scans`.
+    nuisance : sequence of int or str, default=None
+        Indices or names of the columns of X that get no prior, such as drift and motion.
+    cv : int, default=5
+        The largest number of folds for ``alpha="cv"``.
+    tol : float, default=1e-4
+        The accuracy of the maps, in standard errors. Gaussian priors are solved to its square.
+    max_iter : int, default=500
+        The largest number of Newton steps under a nonlinear prior.
+    n_jobs : int or None, default=None
+        The number of threads. None uses as many as BLAS does. It does not change the result.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_voxels, n_features)
+        The coefficients, nuisance columns included. For 1-D y, the first axis is dropped.
+    intercept_ : ndarray of shape (n_voxels,), or float
+        The constant.
+    least_squares_coef_ : ndarray, shaped like `coef_`
+        The coefficients without the prior.
+    alpha_ : float
+        The α that was used.
+    scale_ : ndarray of shape (n_features,)
+        The standard error in which the prior measures each column; 0 for nuisance columns.
+    noise_variance_ : ndarray of shape (n_voxels,)
+        The variance of the noise.
+    ar1_ : ndarray of shape (n_voxels,)
+        Its correlation between successive scans.
+    constant_ : ndarray of bool, of shape (n_voxels,)
+        The voxels that were left out, because the nuisance columns explain them completely.
+    alphas_, cv_errors_ : ndarray
+        With ``alpha="cv"``: the values tried, and their held-out errors in noise variances.
+    log_evidence_, n_effective_params_ : float
+        With ``alpha="evidence"``: the log marginal likelihood, and the number of penalised
+        coefficients that the data determine.
+    n_iter_ : int
+        The number of Newton steps.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    References
+    ----------
+    Geman and Reynolds (1992), Constrained restoration and the recovery of discontinuities.
+    Worsley et al. (2002), A general statistical analysis for fMRI data.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_nnss02 import RegularizedGLMRegressor
+    >>> X = (np.arange(80) // 10 % 2.0)[:, None]
+    >>> truth = np.zeros((12, 12))
+    >>> truth[3:9, 3:9] = 1
+    >>> y = X * truth.ravel() + np.random.default_rng(0).normal(size=(80, 144))
+    >>> model = RegularizedGLMRegressor(mask=np.ones((12, 12), bool)).fit(X, y)
+    >>> bool(model.contrast([1]).z_score.reshape(12, 12)[4:8, 4:8].min() > 5)
+    True
+    """
+
+    _voxels_are = "columns in y"
+
+    def __init__(
+        self,
+        alpha: NonNegative | Literal["cv", "evidence"] = 1.0,
+        *,
+        prior: PriorName = "auto",
+        ridge_ratio: NonNegative = 0.0,
+        edge_scale: Positive = 0.5,
+        sign_scale: Positive | None = None,
+        mask: np.ndarray | None = None,
+        voxel_size: Positive | Sequence[Positive] | None = None,
+        fit_intercept: bool = True,
+        noise_model: Literal["auto", "ols", "ar1"] = "auto",
+        nuisance: Sequence[int | str] | None = None,
+        cv: Annotated[int, Range(2)] = 5,
+        tol: Positive = 1e-4,
+        max_iter: PositiveCount = 500,
+        n_jobs: Jobs = None,
+    ) -> None:
+        self.alpha = alpha
+        self.prior = prior
+        self.ridge_ratio = ridge_ratio
+        self.edge_scale = edge_scale
+        self.sign_scale = sign_scale
+        self.mask = mask
+        self.voxel_size = voxel_size
+        self.fit_intercept = fit_intercept
+        self.noise_model = noise_model
+        self.nuisance = nuisance
+        self.cv = cv
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+
+    @fit_method
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        runs: ArrayLike | None = None,
+        scans: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the maps.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_scans, n_features)
+            The design, in the order of acquisition.
+        y : array-like of shape (n_scans, n_voxels) or (n_scans,)
+            The series. Integer and float32 arrays are read as they are, without a copy.
+        runs : array-like of shape (n_scans,), default=None
+            Each row's run. A run starts wherever the label changes.
+        scans : array-like of int, of shape (n_scans,), default=None
+            Each row's scan number, if some scans were dropped.
+
+        Returns
+        -------
+        self
+        """
+        self._start_fit()
+        matrix = validate_data(self, X, dtype=np.float64, order="C")
+        series, is_vector = check_series(y, len(matrix))
+        with serial_blas():
+            design = self._design(matrix, runs, scans)
+            prior, graph = self._make_prior(series.shape[1], self.alpha)
+            self.ar1_ = np.zeros(series.shape[1])
+            if self._is_ar1(runs, scans):
+                self.ar1_ = estimate_ar1(design, series, graph, self.n_jobs)
+            folds = make_folds(design.gaps, self.cv) if self.alpha == "cv" else []
+            n_images = contrasts.count_noise_images(prior, len(series))
+            fit = fit_least_squares(
+                design, series, self.ar1_, folds=folds, n_images=n_images, n_jobs=self.n_jobs
+            )
+            coef = self._regularize(fit, prior.without(fit.constant), folds)
+        self._store(fit, coef, 0 if is_vector else slice(None))
+        return self
+
+    def _design(self, X: np.ndarray, runs: Any, scans: Any) -> Design:
+        penalized = ~nuisance_columns(
+            self.nuisance, X.shape[1], vars(self).get("feature_names_in_")
+        )
+        if self.fit_intercept:
+            X, penalized = np.column_stack([X, np.ones(len(X))]), np.append(penalized, False)
+        return Design(X, penalized, scan_gaps(len(X), runs, scans))
+
+    def _is_ar1(self, runs: Any, scans: Any) -> bool:
+        is_series = any(hint is not None for hint in (self.mask, runs, scans))
+        return self.noise_model == "ar1" or (self.noise_model == "auto" and is_series)
+
+    def _regularize(self, fit: LeastSquares, prior: Prior, folds: list[np.ndarray]) -> np.ndarray:
+        """Choose α, measure what the prior does to noise, and return all coefficients."""
+        units = standard_errors(fit, shared=self._prior_name == "ridge")
+        self.scale_ = np.zeros(self.n_features_in_)
+        self.scale_[np.flatnonzero(fit.design.penalized)] = units
+        self.alpha_, self.n_iter_, self._filter = prior.alpha, 1, None
+        if (self.alpha == 0 and prior.is_gaussian) or not fit.coordinates.size:
+            return fit.with_penalized(fit.coef[:, fit.design.penalized] * ~fit.constant[:, None])
+        problem = MapProblem(fit, units, prior.is_ridge)
+        if self.alpha == "cv":
+            search = cross_validate(problem, prior, folds, self.max_iter, self.n_jobs)
+            self.alpha_, self.alphas_, self.cv_errors_ = search
+        elif self.alpha == "evidence":
+            # As in BayesianRidge, the intercept takes no degree of freedom from the noise.
+            n_rows = len(fit.design.X) - fit.designs[0].n_nuisance + self.fit_intercept
+            self._store_evidence(maximize_map_evidence(problem, prior, n_rows))
+        prior = replace(prior, alpha=self.alpha_)
+        if prior.is_gaussian and fit.design.dof:
+            self._filter = contrasts.measure_filter(fit, prior, self.n_jobs)._asdict()
+        solution = fit_maps(problem.loss, prior, self.tol, self.max_iter)
+        self._store_progress(solution)
+        return fit.with_penalized(problem.weights(solution.maps))
+
+    def _store(self, fit: LeastSquares, coef: np.ndarray, voxels: int | slice) -> None:
+        features = slice(self.n_features_in_)
+        self.coef_, self.least_squares_coef_ = coef[voxels, features], fit.coef[voxels, features]
+        self.intercept_ = (coef[:, -1] if self.fit_intercept else np.zeros(len(coef)))[voxels]
+        uncertainty = contrasts.uncertainty_of(fit)
+        self._uncertainty, self.noise_variance_ = uncertainty._asdict(), uncertainty.variance
+        self.constant_ = fit.constant
+        if self.mask is not None and fit.constant.any():
+            warnings.warn(
+                f"{fit.constant.sum()} of {len(coef)} voxels are constant and were left out.",
+                stacklevel=4,
+            )
+
+    def _fitted_prior(self) -> Prior:
+        return self._make_prior(len(self.constant_), self.alpha_)[0].without(self.constant_)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the fitted series, of shape (n_scans, n_voxels), nuisance columns included."""
+        prediction = check_predict_input(self, X) @ self.coef_.T
+        prediction += self.intercept_
+        return prediction
+
+    def _check_data(self, X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        design = np.ascontiguousarray(check_predict_input(self, X), dtype=np.float64)
+        series = check_series(y, len(design))[0]
+        if series.shape[1] != len(self.constant_):
+            raise ValueError(
+                f"y has {series.shape[1]} columns, but the model has {len(self.constant_)} voxels."
+            )
+        return design, series
+
+    def _all_coefficients(self) -> np.ndarray:
+        coef = np.atleast_2d(self.coef_)
+        return np.column_stack([coef, self.intercept_]) if self.fit_intercept else coef
+
+    def residuals(self, X: ArrayLike, y: ArrayLike) -> np.ndarray:
+        """Return ``y - predict(X)``, in float32 unless y needs more precision."""
+        X, series = self._check_data(X, y)
+        result = goodness.residuals(self._design(X, None, None), series, self._all_coefficients())
+        return result if self.coef_.ndim == 2 else result[:, 0]
+
+    def r2_per_voxel(self, X: ArrayLike, y: ArrayLike, partial: bool = True) -> np.ndarray:
+        """Return each voxel's R².
+
+        Parameters
+        ----------
+        X, y : array-like
+            A design and its series.
+        partial : bool, default=True
+            If the model has `nuisance` columns, whether to fit them to the given data and report
+            the explained share of what they leave. Held-out data needs this, because its drift
+            cannot be predicted.
+
+        Returns
+        -------
+        ndarray of shape (n_voxels,)
+            R², which is 0 where there is nothing to explain.
+        """
+        X, series = self._check_data(X, y)
+        is_partial = partial and not self.scale_.all()
+        return goodness.r2(
+            self._design(X, None, None), series, self._all_coefficients(), is_partial
+        )
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the mean R² of the voxels, after removing any `nuisance` columns from the data."""
+        check_is_fitted(self)
+        if sample_weight is not None and not self.scale_.all():
+            raise ValueError("score takes no sample_weight when the model has nuisance columns.")
+        if self.scale_.all():
+            return float(r2_score(y, self.predict(X), sample_weight=sample_weight))
+        return float(self.r2_per_voxel(X, y).mean())
+
+    def objective(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        runs: ArrayLike | None = None,
+        scans: ArrayLike | None = None,
+    ) -> Objective:
+        """Return L, R and F at the fitted coefficients, under the fitted noise model.
+
+        L is half the sum of the squared standardised residuals, without the likelihood's constant.
+        """
+        X, series = self._check_data(X, y)
+        coef, design, prior = (
+            self._all_coefficients(),
+            self._design(X, runs, scans),
+            self._fitted_prior(),
+        )
+        rss = goodness.whitened_rss(design, series, coef, self.ar1_)
+        loss = 0.5 * float(np.sum(rss[~self.constant_] / self.noise_variance_[~self.constant_]))
+        columns = np.flatnonzero(self.scale_)
+        maps = np.ascontiguousarray((coef[:, columns] / self.scale_[columns]).T)
+        return Objective(loss, prior.penalty(maps), loss + prior.value(maps))
+
+    def contrast(
+        self, weights: ArrayLike, stat_type: StatType = None, regularized: bool = True
+    ) -> contrasts.Contrast:
+        """Estimate a contrast in every voxel, and test it.
+
+        Parameters
+        ----------
+        weights : array-like of shape (n_features,) or (n_rows, n_features)
+            One weight for each column of X. A contrast that the design cannot estimate is refused.
+        stat_type : {"t", "F"}, default=None
+            By default t for one row of weights and F for more.
+        regularized : bool, default=True
+            False gives the least-squares effect and its classical test, under any prior.
+
+        Returns
+        -------
+        Contrast
+            The effect, variance, statistic, p value and z score. Nonlinear priors have the effect
+            only: use `permutation_test`.
+        """
+        check_is_fitted(self)
+        check_arguments(type(self).contrast, stat_type=stat_type, regularized=regularized)
+        uncertainty = contrasts.Uncertainty(**self._uncertainty)
+        rows, kind = contrasts.check_contrast(weights, stat_type, self.n_features_in_, uncertainty)
+        own = rows[:, : self.n_features_in_]
+        plain = own @ np.atleast_2d(self.least_squares_coef_).T * ~self.constant_
+        effect = own @ np.atleast_2d(self.coef_).T * ~self.constant_ if regularized else plain
+        test: contrasts.Test | str
+        if not uncertainty.dof:
+            test = contrasts.NO_RESIDUALS
+        elif regularized and self._filter is not None:
+            noise_filter = contrasts.Filter(**self._filter)
+            test = contrasts.filtered_test(
+                plain, rows, kind, uncertainty, noise_filter, self._fitted_prior()
+            )
+        elif regularized and not self._fitted_prior().is_gaussian:
+            test = contrasts.NOT_LINEAR
+        else:
+            test = contrasts.standardize(plain, rows, kind, uncertainty)
+        return contrasts.Contrast(effect, kind, test)
+
+    def permutation_test(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        weights: ArrayLike,
+        runs: ArrayLike | None = None,
+        scans: ArrayLike | None = None,
+        *,
+        stat_type: StatType = None,
+        n_permutations: PositiveCount = 1000,
+        two_sided: bool = True,
+        random_state: Seed = None,
+        n_jobs: Jobs = None,
+    ) -> PermutationResult:
+        """Test a contrast in every voxel, controlling the family-wise error, under any prior.
+
+        Under a Gaussian prior the statistic is that of `contrast`. Otherwise it is the contrast's
+        most probable map in median standard errors, for F the mean square of such maps, with the
+        Huber prior in place of the edge-preserving one. α stays at `alpha_`.
+
+        Parameters
+        ----------
+        X, y : array-like
+            The training data, which the model does not keep.
+        weights : array-like of shape (n_features,) or (n_rows, n_features)
+            The contrast.
+        runs, scans : array-like, default=None
+            As in `fit`. Scans are shuffled within their run.
+        stat_type : {"t", "F"}, default=None
+            By default t for one row of weights and F for more.
+        n_permutations : int, default=1000
+            The number of refits.
+        two_sided : bool, default=True
+            Whether negative effects count too.
+        random_state : int, RandomState or None, default=None
+            Seeds the permutations.
+        n_jobs : int or None, default=None
+            The number of joblib workers. Neither it nor the backend changes the result.
+
+        Returns
+        -------
+        PermutationResult
+            The statistics, their corrected p values and the null distribution.
+        """
+        check_arguments(
+            type(self).permutation_test,
+            stat_type=stat_type,
+            n_permutations=n_permutations,
+            two_sided=two_sided,
+            random_state=random_state,
+            n_jobs=n_jobs,
+        )
+        X, series = self._check_data(X, y)
+        seeds = check_random_state(random_state).randint(2**31 - 1, size=n_permutations)
+        uncertainty = contrasts.Uncertainty(**self._uncertainty)
+        contrast = contrasts.check_contrast(weights, stat_type, self.n_features_in_, uncertainty)
+        prior, graph = self._make_prior(series.shape[1], self.alpha_)
+        with serial_blas():
+            design = self._design(X, runs, scans)
+            if not design.dof:
+                raise ValueError(contrasts.NO_RESIDUALS)
+            experiment = Experiment(design, prior, self._is_ar1(runs, scans), graph, *contrast)
+            return permutation_test(experiment, series, seeds, two_sided, n_jobs)
