@@ -3,6 +3,8 @@
 # Networks
 
 # Support vector machines
+from sklearn_nnss02.svm import KernelSVC as KernelSVC
+from sklearn_nnss02.svm import KernelSVR as KernelSVR
 
 # Prototypes
 

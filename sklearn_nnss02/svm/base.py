@@ -1,0 +1,269 @@
+"""What the classifier and the regressor share: the kernel, the settings and the fitted model."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, _safe_indexing, check_array, check_consistent_length, column_or_1d
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_nnss02._core.jit import readonly
+from sklearn_nnss02._core.memory import require_memory
+from sklearn_nnss02._core.params import NonNegative, Range
+from sklearn_nnss02._core.threads import thread_count
+from sklearn_nnss02._core.validation import check_fit_input, check_predict_input
+from sklearn_nnss02.objective import Objective
+from sklearn_nnss02.svm.expansion import (
+    SupportVectors,
+    canonical,
+    group_sums,
+    map_tiles,
+    sparse_norms,
+)
+from sklearn_nnss02.svm.gram import DenseGram, GivenGram, Gram, SparseGram, squared_distances
+from sklearn_nnss02.svm.kernels import KINDS, LINEAR, POLY, SIGMOID, Kernel
+from sklearn_nnss02.svm.machines import Machines
+from sklearn_nnss02.svm.solver import Settings
+
+Cost = Annotated[float, Range(0, ends="(]")]
+KernelName = Literal["linear", "poly", "rbf", "sigmoid", "precomputed"] | Callable
+Gamma = Literal["scale", "auto"] | NonNegative
+IterationLimit = Annotated[int, Range(-1)]
+SolverName = Literal["auto", "cvxopt", "smo"]
+
+_HARD_MARGIN_TOL = 1e-6
+# Problems this small are solved to rounding, which costs little and makes weights equal repeats.
+_TINY_ROWS, _TINY_TOL = 64, 1e-10
+
+
+class KernelMachine(BaseEstimator):
+    """Base class of `KernelSVC` and `KernelSVR`."""
+
+    C: float
+    alpha: float | None
+    kernel: Any
+    degree: int
+    gamma: Any
+    coef0: float
+    tol: float
+    cache_size: float
+    verbose: int
+    max_iter: int
+    fit_intercept: bool
+    solver: str
+    n_jobs: int | None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """The weights of the features, a row per machine. Only for the linear kernel."""
+        if getattr(self, "_coef", None) is None:
+            raise AttributeError("coef_ is only available after a fit with the linear kernel.")
+        return self._coef
+
+    @property
+    def _cost(self) -> float:
+        if self.alpha is None:
+            return float(self.C)
+        return 1 / float(self.alpha) if self.alpha else math.inf
+
+    def _check_training_data(self, X: Any, y: Any, **options: Any) -> tuple[Any, np.ndarray]:
+        if callable(self.kernel) and not _is_numeric_table(X):
+            check_consistent_length(X, y)
+            vars(self).pop("n_features_in_", None)
+            vars(self).pop("feature_names_in_", None)
+            return X, column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
+        X, y = check_fit_input(self, X, y, dtype=np.float64, **self._sparse_option(), **options)
+        if self.kernel == "precomputed" and X.shape[0] != X.shape[1]:
+            raise ValueError(f"A precomputed kernel must be a square matrix. Got shape {X.shape}.")
+        return canonical(X) if sparse.issparse(X) else X, y
+
+    def _sparse_option(self) -> dict[str, Any]:
+        return {"accept_sparse": False if self.kernel == "precomputed" else "csr"}
+
+    def _settings(self, n_rows: int) -> Settings:
+        hard = self._cost == math.inf
+        tol = min(float(self.tol), _HARD_MARGIN_TOL) if hard else float(self.tol)
+        return Settings(
+            solver=self.solver,
+            tol=tol,
+            aim=min(tol, _TINY_TOL) if n_rows <= _TINY_ROWS else tol,
+            max_iter=2**62 if self.max_iter == -1 else int(self.max_iter),
+            hard=hard,
+            cache_bytes=self.cache_size * 2.0**20,
+            n_threads=thread_count(self.n_jobs),
+        )
+
+    def _gram(self, X: Any, weight: np.ndarray) -> Gram:
+        """Return the kernel matrix of X, and record `gamma_`."""
+        if callable(self.kernel):
+            n = len(weight)
+            require_memory(8 * n**2, f"The kernel matrix of {n:,} rows", "Use a named kernel.")
+            self.gamma_ = 0.0
+            return GivenGram(self._call_kernel(X, X, (n, n)))
+        if self.kernel == "precomputed":
+            self.gamma_ = 0.0
+            return GivenGram(X)
+        share = weight / weight.sum()
+        mean = share @ X
+        if sparse.issparse(X):
+            norms = sparse_norms(X)
+            self.gamma_ = self._resolve_gamma(share @ norms - mean @ mean, mean)
+            return SparseGram(self._kernel_function(), X, norms)
+        X = readonly(X)
+        norms = squared_distances(X, mean)
+        self.gamma_ = self._resolve_gamma(share @ norms, mean)
+        # Moving the origin leaves a Gaussian kernel alone, and a bias absorbs it in a linear one.
+        if not (self.kernel == "rbf" or (self.kernel == "linear" and self.fit_intercept)):
+            mean = np.zeros_like(mean)
+            norms = squared_distances(X, mean)
+        return DenseGram(self._kernel_function(), X, mean, norms)
+
+    def _resolve_gamma(self, spread: float, mean: np.ndarray) -> float:
+        """`spread` is the mean squared distance of the rows from their `mean`."""
+        if self.gamma != "scale":
+            return 1 / len(mean) if self.gamma == "auto" else float(self.gamma)
+        offsets = mean - mean.sum() / len(mean)
+        total_variance = float(spread + offsets @ offsets)
+        is_constant = total_variance <= 1e-28 * (mean @ mean)  # but for the mean's rounding
+        return 1.0 if is_constant else 1 / total_variance
+
+    def _kernel_function(self) -> Kernel:
+        kind = KINDS[self.kernel]
+        if kind == LINEAR:
+            return Kernel()
+        coef0 = float(self.coef0) if kind in (POLY, SIGMOID) else 0.0
+        return Kernel(kind, self.gamma_, coef0, int(self.degree))
+
+    def _call_kernel(self, A: Any, B: Any, shape: tuple[int, int]) -> np.ndarray:
+        K = self.kernel(A, B)
+        K = check_array(K.toarray() if sparse.issparse(K) else K, dtype=float, input_name="kernel")
+        if K.shape != shape:
+            raise ValueError(f"The kernel returned shape {K.shape}, expected {shape}.")
+        return K
+
+    def _store(self, X: Any, gram: Gram, machines: Machines, settings: Settings) -> np.ndarray:
+        """Set the fitted attributes, and return the support vectors' positions in `gram`."""
+        kept = np.flatnonzero(machines.coefficients.any(axis=0))
+        self.support_ = gram.rows[kept].astype(np.int32)
+        self.dual_coef_ = machines.coefficients.take(kept, axis=1)
+        self.intercept_ = machines.bias.copy()
+        self.shape_fit_ = getattr(X, "shape", None) or (len(X),)
+        is_given = isinstance(gram, GivenGram)
+        self.support_vectors_ = np.empty((0, 0)) if is_given else X[self.support_]
+        self._callable_rows = _safe_indexing(X, self.support_) if callable(self.kernel) else None
+        self._kernel_parameters = None if is_given else list(gram.kernel)
+        self._centre = gram.centre if isinstance(gram, DenseGram) else np.empty(0)
+        self._support_norms = gram.norms[kept]
+        self._coef = None
+        self._report(machines, settings)
+        return kept
+
+    def _report(self, machines: Machines, settings: Settings) -> None:
+        self._squared_norm = float(machines.squared_norm.sum())
+        with np.errstate(divide="ignore"):
+            margin = np.maximum(machines.squared_norm, 0) ** -0.5
+        self.margin_ = margin if len(margin) > 1 else float(margin[0])
+        self.duality_gap_ = float(machines.gap.max())
+        self.solver_ = "cvxopt" if machines.used_cvxopt.any() else "smo"
+        violation = machines.violation.max()
+        self.fit_status_ = int(violation > settings.tol)
+        summary = f"{machines.n_iter.sum()} iterations, with a KKT violation of {violation:.3g}"
+        if self.verbose:
+            print(f"[{type(self).__name__}] {self.solver_} stopped after {summary}.")
+        if self.fit_status_:
+            at_limit = machines.n_iter.max() >= settings.max_iter
+            remedy = "Raise max_iter" if at_limit else "Lower C, raise tol"
+            warnings.warn(
+                f"The solver stopped after {summary}, above tol. {remedy} or scale the data.",
+                ConvergenceWarning,
+                stacklevel=5,
+            )
+
+    def _store_linear_weights(self, combine: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Collapse a linear machine to one weight per feature, and undo the centring."""
+        if self.kernel != "linear":
+            return
+        vectors = self.support_vectors_
+        if sparse.issparse(vectors):
+            self._coef = combine(vectors)
+        else:
+            self._coef = combine(vectors - self._centre)
+            self.intercept_ = self.intercept_ - self._coef @ self._centre
+
+    def _check_new_data(self, X: Any) -> Any:
+        if callable(self.kernel) and not hasattr(self, "n_features_in_"):
+            check_is_fitted(self)
+            return X
+        return check_predict_input(self, X, **self._sparse_option())
+
+    def _decide(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """Return `finish` of the machines' values, which have a column per machine."""
+        X = self._check_new_data(X)
+        if self._coef is not None:
+            return map_tiles(
+                lambda rows: finish(_finite(_dense(rows @ self._coef.T) + self.intercept_)),
+                X, 0.1 * self._coef.size + len(self.intercept_), self.n_jobs,
+            )  # fmt: skip
+        if self._kernel_parameters is None:
+            X, against = self._given_kernel(X), lambda rows: lambda part: rows[:, part]
+        else:
+            kernel = Kernel(*self._kernel_parameters)
+            against = SupportVectors(
+                kernel, self.support_vectors_, self._centre, self._support_norms
+            ).against
+        bounds = [0, *np.cumsum(self.n_support_).tolist()]
+
+        def decide(rows: Any) -> np.ndarray:
+            sums = group_sums(against(rows), rows.shape[0], self.dual_coef_, bounds)
+            return finish(_finite(self._join(sums)))
+
+        work = 0.5 * self.dual_coef_.shape[1] + 0.02 * (
+            self.dual_coef_.size + self.support_vectors_.size
+        )
+        return map_tiles(decide, X, work + len(self.intercept_), self.n_jobs)
+
+    def _given_kernel(self, X: Any) -> np.ndarray:
+        """Return the kernel between X and the support vectors."""
+        if self._callable_rows is None:
+            return X.take(self.support_, axis=1)
+        shape = (X.shape[0] if hasattr(X, "shape") else len(X), len(self.support_))
+        return self._call_kernel(X, self._callable_rows, shape) if shape[1] else np.empty(shape)
+
+    def _join(self, sums: np.ndarray) -> np.ndarray:
+        """Turn the sums over each group of support vectors into the machines' values."""
+        return sums.sum(axis=0) + self.intercept_
+
+    def _objective(self, loss: float) -> Objective:
+        penalty = self._squared_norm / 2
+        return Objective(float(loss), penalty, float(loss) + penalty / self._cost)
+
+
+def _is_numeric_table(X: Any) -> bool:
+    if sparse.issparse(X):
+        return True
+    try:
+        table = np.asarray(X)
+    except ValueError:  # rows of different lengths
+        return False
+    return table.ndim == 2 and table.dtype.kind in "biufc"
+
+
+def _dense(values: Any) -> np.ndarray:
+    return values.toarray() if sparse.issparse(values) else values
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    if not np.isfinite(values).all():
+        raise ValueError("The kernel overflows on X. Scale it as the training data was scaled.")
+    return values

@@ -1,0 +1,326 @@
+"""The support vector classifier."""
+
+from itertools import pairwise
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import ClassifierMixin
+from sklearn.utils import check_consistent_length, column_or_1d
+
+from sklearn_nnss02._core.fitting import fit_method
+from sklearn_nnss02._core.params import (
+    ClassWeight,
+    Count,
+    Finite,
+    Jobs,
+    NonNegative,
+    Positive,
+    Seed,
+)
+from sklearn_nnss02._core.threads import serial_blas
+from sklearn_nnss02._core.validation import check_sample_weight, encode_classes, weights_of_classes
+from sklearn_nnss02.objective import Objective
+from sklearn_nnss02.svm.base import (
+    Cost,
+    Gamma,
+    IterationLimit,
+    KernelMachine,
+    KernelName,
+    SolverName,
+)
+from sklearn_nnss02.svm.one_vs_one import class_scores, fit_pairs, pair_decisions
+
+_CONFIDENCE = 1 / 3  # of a vote: enough to break a tie, never enough to overturn a vote
+
+
+class KernelSVC(ClassifierMixin, KernelMachine):
+    """Support vector classifier with a soft or hard margin.
+
+    For each pair of classes, with f(x) = w·φ(x) + b and y = ±1, it minimises::
+
+        F = Σᵢ max(0, 1 − yᵢ f(xᵢ)) + α · ½‖w‖²,    α = 1/C
+
+    and the pairs vote. It takes the place of :class:`sklearn.svm.SVC`.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The weight of the loss. Infinity gives a hard margin.
+    alpha : float or None, default=None
+        The weight of the regulariser. When set, it replaces `C` by 1/α, and 0 gives a hard margin.
+    kernel : {"linear", "poly", "rbf", "sigmoid", "precomputed"} or callable, default="rbf"
+        x·z, (γ x·z + coef0)^degree, exp(−γ‖x − z‖²) or tanh(γ x·z + coef0). With "precomputed",
+        X holds kernel values against the training rows. A callable maps two collections of rows
+        to their kernel matrix.
+    degree : int, default=3
+        The degree of the polynomial kernel.
+    gamma : {"scale", "auto"} or float, default="scale"
+        γ. "scale" is 1 / (n_features · variance of X), with rows counted by their sample weight,
+        and "auto" is 1 / n_features.
+    coef0 : float, default=0.0
+        The constant of the polynomial and sigmoid kernels.
+    fit_intercept : bool, default=True
+        Whether there is a bias b.
+    solver : {"auto", "cvxopt", "smo"}, default="auto"
+        "smo" is sequential minimal optimisation. "cvxopt" is an interior-point method that solves
+        to rounding and needs a positive semidefinite kernel. "auto" starts with SMO and hands
+        over to cvxopt where that is quicker or more exact.
+    tol : float, default=1e-3
+        The largest violation of the optimality conditions, in float64. It is at most 1e-6 for
+        a hard margin.
+    max_iter : int, default=-1
+        The most iterations for one machine. With −1, a solver stops only when it has converged or
+        has stalled.
+    cache_size : float, default=200
+        The megabytes of kernel values to hold.
+    shrinking : bool, default=True
+        Whether SMO sets settled rows aside on problems that outgrow the cache.
+    n_jobs : int or None, default=None
+        The threads for fitting and predicting. None uses as many as BLAS may. The result does not
+        depend on it.
+    verbose : bool or int, default=False
+        Whether to print how the solver ended.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on each class's loss. "balanced" gives every class the same total weight.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        Whether `decision_function` has a column per class or per pair of classes.
+    break_ties : bool, default=True
+        Whether tied votes go to the class with the largest summed decision values, or else to
+        the first class.
+    random_state : int, RandomState or None, default=None
+        Accepted as in `SVC`. The fit draws no random numbers.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    class_weight_ : ndarray of shape (n_classes,)
+        The factor on each class's loss.
+    n_support_ : ndarray of shape (n_classes,)
+        The number of support vectors of each class. They are stored class by class.
+    dual_coef_ : ndarray of shape (n_classes - 1, n_SV)
+        Each support vector's coefficient against each other class, as in `SVC`.
+    intercept_ : ndarray of shape (n_pairs,)
+        The biases.
+    coef_ : ndarray of shape (n_pairs, n_features)
+        w, for the linear kernel only.
+    margin_ : float, or ndarray of shape (n_pairs,) for more than two classes
+        1/‖w‖, the distance in feature space from the boundary to either edge of the margin.
+    n_iter_ : ndarray of shape (n_pairs,)
+        SMO's steps plus cvxopt's iterations.
+    support_ : ndarray of shape (n_SV,)
+        The indices of the support vectors in the X that was given.
+    support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)
+        The support vectors. Empty for a precomputed or callable kernel.
+    gamma_ : float
+        The γ that was used.
+    solver_ : str
+        "cvxopt" if it finished any machine, else "smo".
+    duality_gap_ : float
+        (primal − dual) / primal, of the worst machine: F is within this share of its minimum.
+    fit_status_ : int
+        0 if the fit reached `tol`, else 1.
+    shape_fit_ : tuple of int
+        The shape of the training data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names seen in `fit`, if they were all strings.
+
+    References
+    ----------
+    Cortes and Vapnik (1995), Support-vector networks. Fan, Chen and Lin (2005), Working set
+    selection using second order information for training support vector machines.
+
+    Examples
+    --------
+    >>> from sklearn_nnss02 import KernelSVC
+    >>> X, y = [[0, 0], [1, 1], [0, 1], [1, 0]], ["even", "even", "odd", "odd"]
+    >>> model = KernelSVC(kernel="poly", degree=2, coef0=1, alpha=0).fit(X, y)
+    >>> model.predict([[0.9, 0.1]]).tolist()
+    ['odd']
+    """
+
+    def __init__(
+        self,
+        *,
+        C: Cost = 1.0,
+        alpha: NonNegative | None = None,
+        kernel: KernelName = "rbf",
+        degree: Count = 3,
+        gamma: Gamma = "scale",
+        coef0: Finite = 0.0,
+        fit_intercept: bool = True,
+        solver: SolverName = "auto",
+        tol: Positive = 1e-3,
+        max_iter: IterationLimit = -1,
+        cache_size: Positive = 200,
+        shrinking: bool = True,
+        n_jobs: Jobs = None,
+        verbose: bool | Count = False,
+        class_weight: ClassWeight = None,
+        decision_function_shape: Literal["ovr", "ovo"] = "ovr",
+        break_ties: bool = True,
+        random_state: Seed = None,
+    ) -> None:
+        self.C = C
+        self.alpha = alpha
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.cache_size = cache_size
+        self.shrinking = shrinking
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.class_weight = class_weight
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+
+    @fit_method
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit one machine for each pair of classes.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows, or their square kernel matrix if `kernel` is "precomputed".
+        y : array-like of shape (n_samples,)
+            The labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A factor on each row's loss. A row of weight zero is left out.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        X, y = self._check_training_data(X, y)
+        self.classes_, labels = encode_classes(y)
+        weight = check_sample_weight(sample_weight, len(labels))
+        self.class_weight_ = weights_of_classes(self.class_weight, self.classes_, labels, weight)
+        factor = weight * self.class_weight_[labels]
+        rows = np.flatnonzero(factor)
+        rows = rows[np.argsort(labels[rows], kind="stable")]
+        if len(rows) == 0 or labels[rows[0]] == labels[rows[-1]]:
+            raise ValueError("Two or more classes must have rows of positive weight.")
+        bounds = np.searchsorted(labels[rows], np.arange(len(self.classes_) + 1))
+        settings = self._settings(len(rows))
+        with serial_blas():
+            gram = self._gram(X, weight).take(rows)
+            cost = self._cost * factor[rows]
+            machines = fit_pairs(gram, bounds, cost, bool(self.fit_intercept), settings)
+            kept = self._store(X, gram, machines, settings)
+            self.n_support_ = np.diff(np.searchsorted(kept, bounds)).astype(np.int32)
+            self.n_iter_ = machines.n_iter
+            if len(self.classes_) == 2:  # scikit-learn's positive class is the second
+                self.dual_coef_, self.intercept_ = -self.dual_coef_, -self.intercept_
+            self._store_linear_weights(self._pair_weights)
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the decision values.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,), (n_samples, n_classes) or (n_samples, n_pairs)
+            For two classes, f(x), which is positive for the second. Otherwise each class's votes
+            plus a tie-breaker under 1/3, or with "ovo" each pair's f(x), positive for its first.
+        """
+        return self._decide(X, self._decision_values)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the class with the most votes.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
+        winners = self._decide(X, self._winners)
+        return self.classes_[winners]
+
+    def objective(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Objective:
+        """Return the hinge loss L, R = ½‖w‖² and F = L + α·R, each summed over the pairs.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A factor on each row's loss, beside `class_weight_`.
+
+        Returns
+        -------
+        Objective
+            The named tuple (loss, penalty, total).
+        """
+        values = self._decide(X, np.asarray)
+        y = column_or_1d(y)
+        check_consistent_length(values, y)
+        if not np.isin(y, self.classes_).all():
+            raise ValueError("y holds labels that were not seen in fit.")
+        labels = np.searchsorted(self.classes_, y)
+        weight = check_sample_weight(sample_weight, len(y)) * self.class_weight_[labels]
+        first, second = np.triu_indices(len(self.classes_), 1)
+        if len(self.classes_) == 2:
+            first, second = second, first
+        loss = 0.0
+        for side, sign in ((first, 1), (second, -1)):
+            rows, pairs = np.nonzero(labels[:, None] == side)
+            loss += weight[rows] @ np.maximum(0, 1 - sign * values[rows, pairs])
+        return self._objective(loss)
+
+    def _join(self, sums: np.ndarray) -> np.ndarray:
+        values = np.empty((sums.shape[1], len(self.intercept_)))
+        pair_decisions(sums, self.intercept_.copy(), values)
+        return values
+
+    def _decision_values(self, values: np.ndarray) -> np.ndarray:
+        if len(self.classes_) == 2:
+            return values[:, 0]
+        if self.decision_function_shape == "ovo":
+            return values
+        return class_scores(np.ascontiguousarray(values), len(self.classes_), _CONFIDENCE)
+
+    def _winners(self, values: np.ndarray) -> np.ndarray:
+        if len(self.classes_) == 2:
+            return (values[:, 0] > 0).astype(np.intp)
+        confidence = _CONFIDENCE if self.break_ties else 0.0
+        return class_scores(np.ascontiguousarray(values), len(self.classes_), confidence).argmax(
+            axis=1
+        )
+
+    def _pair_weights(self, vectors: Any) -> Any:
+        """Return w for each pair: the sum of its two classes' weighted vectors."""
+        n_classes = len(self.classes_)
+        bounds = [0, *np.cumsum(self.n_support_)]
+        convert, stack = (
+            (sparse.csr_array, sparse.vstack)
+            if sparse.issparse(vectors)
+            else (np.asarray, np.vstack)
+        )
+        halves = stack(
+            [convert(self.dual_coef_[:, i:j]) @ vectors[i:j] for i, j in pairwise(bounds)]
+        )
+        a, b = np.triu_indices(n_classes, 1)
+        return halves[a * (n_classes - 1) + b - 1] + halves[b * (n_classes - 1) + a]

@@ -1,0 +1,211 @@
+"""The training set's kernel matrix, computed a block at a time from dense, sparse or given data."""
+
+import math
+from abc import ABC, abstractmethod
+from copy import copy
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from sklearn_nnss02._core.jit import jit, readonly
+from sklearn_nnss02._core.threads import raise_if_cancelled, thread_map
+from sklearn_nnss02.svm.kernels import (
+    LINEAR,
+    POLY,
+    RBF,
+    SIGMOID,
+    Kernel,
+    SparseRows,
+    kernel_values,
+    sparse_products,
+)
+
+TILE_ENTRIES = 2**16  # a block of this many stays in the level 2 cache
+THREADED_NANOSECONDS = 1e6  # less work than this does not repay starting threads
+Rows = np.ndarray | slice
+ALL = slice(None)
+
+
+class Points(NamedTuple):
+    """Rows in the form that `Gram.products` takes, with their squared norms."""
+
+    values: Any
+    norms: np.ndarray
+
+    def take(self, rows: Rows) -> "Points":
+        is_sparse = isinstance(self.values, SparseRows)
+        return Points(self.values.take(rows) if is_sparse else self.values[rows], self.norms[rows])
+
+
+class Gram(ABC):
+    """The kernel matrix of some `rows` of the data. `norms` has their squared norms."""
+
+    def __init__(self, kernel: Kernel, norms: np.ndarray, width: float) -> None:
+        self.kernel = kernel
+        self.rows = np.arange(len(norms))
+        self.norms = norms
+        self.width = width  # terms in an inner product
+
+    @abstractmethod
+    def points(self, rows: Rows = ALL, dtype: type = np.float64) -> Points: ...
+
+    @abstractmethod
+    def products(self, a: Any, b: Any) -> np.ndarray: ...
+
+    @property
+    @abstractmethod
+    def entry_nanoseconds(self) -> float:
+        """Return the rough cost of one entry. Solvers plan by it, never by the clock."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: Rows) -> Self:
+        part = copy(self)
+        part.rows, part.norms = self.rows[rows], self.norms[rows]
+        return part
+
+    def block(self, a: Points, b: Points) -> np.ndarray:
+        return kernel_values(self.kernel, self.products(a.values, b.values), a.norms, b.norms)
+
+    def matrix(self, rows: Rows = ALL) -> np.ndarray:
+        points = self.points(rows)
+        return self.block(points, points)
+
+    def dot(self, beta: np.ndarray, rows: np.ndarray, n_threads: int = 1) -> np.ndarray:
+        """Return ``(K @ beta)[rows]`` in float64."""
+        support = np.flatnonzero(beta)
+        total = np.zeros(len(rows))
+        side = math.isqrt(TILE_ENTRIES)
+        tiles = [slice(start, start + side) for start in range(0, len(rows), side)]
+        for start in range(0, len(support), 8 * side):
+            part = support[start : start + 8 * side]
+            columns, weights = self.points(part), beta[part]
+
+            def add(tile: slice, columns: Points = columns, weights: Any = weights) -> None:
+                total[tile] += self.block(self.points(rows[tile]), columns) @ weights
+
+            is_long = len(rows) * len(part) * self.entry_nanoseconds > THREADED_NANOSECONDS
+            thread_map(add, tiles, n_threads if is_long else 1)
+            raise_if_cancelled()
+        return total
+
+    def diagonal(self) -> np.ndarray:
+        if self.kernel.kind == RBF:
+            return np.ones(len(self))
+        return kernel_values(self.kernel, self.norms[None].copy(), self.norms, self.norms)[0]
+
+    def rounding(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return a and b such that float32 gets entry (i, j) right to within a[i]·b[j]."""
+        kind, gamma, coef0, degree = self.kernel
+        unit = 2.0**-24 * (4 + math.sqrt(self.width))
+        if kind == RBF:
+            # A far point j has a large error in the exponent, but a vanishing kernel value.
+            return unit * (1 + 4 * gamma * self.norms), np.ones(len(self))
+        size = np.sqrt(gamma * np.abs(self.norms) + abs(coef0) + (kind == SIGMOID))
+        if kind == POLY:
+            return unit * (degree + 1) * size**degree, size**degree
+        return unit * size, size
+
+    @property
+    def is_semidefinite(self) -> bool:
+        """Tell whether the kernel is positive semidefinite on any data."""
+        return self.kernel.kind != SIGMOID and self.kernel.coef0 >= 0
+
+
+class DenseGram(Gram):
+    """Rows are measured from `centre`, which keeps large offsets out of the products."""
+
+    def __init__(
+        self, kernel: Kernel, X: np.ndarray, centre: np.ndarray, norms: np.ndarray
+    ) -> None:
+        super().__init__(kernel, norms, X.shape[1])
+        self.X, self.centre = readonly(X), centre
+
+    def points(self, rows: Rows = ALL, dtype: type = np.float64) -> Points:
+        chosen = np.ascontiguousarray(self.rows[rows])
+        values: np.ndarray = np.empty((len(chosen), self.X.shape[1]), dtype)
+        _take_centred(self.X, chosen, self.centre, values)
+        return Points(values, self.norms[rows].astype(dtype))
+
+    def products(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return a @ b.T
+
+    @property
+    def entry_nanoseconds(self) -> float:
+        return 0.4 + 0.015 * self.width
+
+
+class SparseGram(Gram):
+    def __init__(self, kernel: Kernel, X: Any, norms: np.ndarray) -> None:
+        super().__init__(kernel, norms, X.nnz / X.shape[0])
+        self.X = sparse_rows(X)
+
+    def points(self, rows: Rows = ALL, dtype: type = np.float64) -> Points:
+        values = self.X.take(self.rows[rows])
+        values = values._replace(data=readonly(values.data, dtype))
+        return Points(values, self.norms[rows].astype(dtype))
+
+    def products(self, a: SparseRows, b: SparseRows) -> np.ndarray:
+        return sparse_products(a, b)
+
+    @property
+    def entry_nanoseconds(self) -> float:
+        return 1 + 0.1 * self.width
+
+
+class GivenGram(Gram):
+    """A matrix that the user computed. A point is its index."""
+
+    def __init__(self, K: np.ndarray) -> None:
+        super().__init__(Kernel(LINEAR), K.diagonal().copy(), 0)
+        self.K = readonly(K)
+
+    def points(self, rows: Rows = ALL, dtype: type = np.float64) -> Points:
+        return Points(self.rows[rows], self.norms[rows].astype(dtype))
+
+    def products(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return _take_block(self.K, a, b)
+
+    @property
+    def entry_nanoseconds(self) -> float:
+        return 1.0
+
+    @property
+    def is_semidefinite(self) -> bool:
+        return False
+
+
+def sparse_rows(X: Any) -> SparseRows:
+    """View a CSR matrix that has no duplicate entries."""
+    ends = X.indptr.astype(np.intp)
+    return SparseRows(readonly(X.data), readonly(X.indices), ends[:-1], ends[1:], X.shape[1])
+
+
+@jit
+def squared_distances(X: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    out = np.empty(len(X))
+    for i in range(len(X)):
+        total = 0.0
+        for k in range(len(centre)):
+            total += (X[i, k] - centre[k]) ** 2
+        out[i] = total
+    return out
+
+
+@jit
+def _take_centred(X: np.ndarray, rows: np.ndarray, centre: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(rows)):
+        source = X[rows[i]]
+        for k in range(len(centre)):
+            out[i, k] = source[k] - centre[k]
+
+
+@jit
+def _take_block(K: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    out = np.empty((len(rows), len(columns)))
+    for i in range(len(rows)):
+        source = K[rows[i]]
+        for j in range(len(columns)):
+            out[i, j] = source[np.uint64(columns[j])]
+    return out

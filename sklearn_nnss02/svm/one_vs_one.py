@@ -1,0 +1,227 @@
+"""One machine for each pair of classes, in libsvm's order and layout.
+
+Pair (a, b), a < b, has a as its positive class. The coefficients of a's rows are in row b − 1 of
+the coefficient matrix, and those of b's rows in row a.
+"""
+
+from itertools import combinations
+
+import numpy as np
+
+from sklearn_nnss02._core.jit import jit
+from sklearn_nnss02._core.threads import raise_if_cancelled, thread_map
+from sklearn_nnss02.svm.dual import Dual, assess
+from sklearn_nnss02.svm.gram import THREADED_NANOSECONDS, Gram
+from sklearn_nnss02.svm.machines import Machines
+from sklearn_nnss02.svm.smo import KernelRows
+from sklearn_nnss02.svm.solver import Settings, solve
+from sklearn_nnss02.svm.working_set import choose_working_set, improve
+
+_SMALL_CLASS = 320  # rows; for two such classes, the whole matrix costs less than planning does
+_SMALL_PAIR_STEPS = 200  # a row; a pair that needs more is ill-conditioned
+_STRIP_ENTRIES = 2**18
+
+
+def fit_pairs(
+    gram: Gram, bounds: np.ndarray, cost: np.ndarray, has_bias: bool, settings: Settings
+) -> Machines:
+    """Fit every pair. Class c has rows ``bounds[c]:bounds[c + 1]``, each with its own C."""
+    sizes = np.diff(bounds)
+    n_classes = len(sizes)
+    machines = Machines.empty(n_classes * (n_classes - 1) // 2, n_classes - 1, len(gram))
+    if settings.solver != "cvxopt" and not settings.hard:
+        _fit_small_pairs(gram, bounds, cost, has_bias, settings, machines)
+
+    def fit_pair(task: tuple[int, int, int]) -> None:
+        pair, a, b = task
+        if not (sizes[a] and sizes[b]):  # a class without weight loses every vote
+            machines.bias[pair] = np.sign(sizes[a] - sizes[b])
+            machines.violation[pair] = 0
+            return
+        rows, dual = _pair_problem(bounds, a, b, cost, has_bias)
+        point, quality = solve(gram.take(rows), dual, settings)
+        _store_coefficients(machines.coefficients, bounds, a, b, point.beta)
+        machines.record(pair, point, quality)
+
+    unsolved = ~(machines.violation <= settings.aim)
+    if unsolved.any():
+        tasks = [
+            (pair, a, b)
+            for pair, (a, b) in enumerate(combinations(range(n_classes), 2))
+            if unsolved[pair]
+        ]
+        # Each pair may use the whole cache, so that the result does not depend on the threads.
+        n_fitting = int(settings.cache_bytes / (4.0 * np.sort(sizes)[-2:].sum() ** 2))
+        thread_map(fit_pair, tasks, min(settings.n_threads, max(1, n_fitting)))
+    return machines
+
+
+@jit(inline="always")
+def _pair_index(a: int, b: int, n_classes: int) -> int:
+    return a * (2 * n_classes - a - 1) // 2 + b - a - 1
+
+
+@jit
+def _pair_problem(
+    bounds: np.ndarray, a: int, b: int, cost: np.ndarray, has_bias: bool
+) -> tuple[np.ndarray, Dual]:
+    n_positive = bounds[a + 1] - bounds[a]
+    n = n_positive + bounds[b + 1] - bounds[b]
+    rows, target, lower, upper = np.empty(n, np.intp), np.empty(n), np.empty(n), np.empty(n)
+    for i in range(n):
+        if i < n_positive:
+            rows[i] = bounds[a] + i
+            target[i], lower[i], upper[i] = 1.0, 0.0, cost[rows[i]]
+        else:
+            rows[i] = bounds[b] + i - n_positive
+            target[i], lower[i], upper[i] = -1.0, -cost[rows[i]], 0.0
+    return rows, Dual(target, lower, upper, 0.0, has_bias)
+
+
+@jit
+def _store_coefficients(
+    coefficients: np.ndarray, bounds: np.ndarray, a: int, b: int, beta: np.ndarray
+) -> None:
+    n_positive = bounds[a + 1] - bounds[a]
+    for i in range(n_positive):
+        coefficients[b - 1, bounds[a] + i] = beta[i]
+    for i in range(n_positive, len(beta)):
+        coefficients[a, bounds[b] + i - n_positive] = beta[i]
+
+
+def _fit_small_pairs(
+    gram: Gram,
+    bounds: np.ndarray,
+    cost: np.ndarray,
+    has_bias: bool,
+    settings: Settings,
+    machines: Machines,
+) -> None:
+    """Fit the pairs of small classes, many to a compiled call, computing each entry once."""
+    sizes = np.diff(bounds)
+    is_small = (sizes > 0) & (sizes <= _SMALL_CLASS)
+    small = np.flatnonzero(is_small)
+    if len(small) < 2:
+        return
+    points = gram.points(np.flatnonzero(np.repeat(is_small, sizes)))
+    ends = np.cumsum(sizes[small]).tolist()
+    spans = [slice(start, stop) for start, stop in zip([0, *ends], ends, strict=False)]
+    own_blocks = np.empty((len(bounds) - 1, sizes[small].max() ** 2))
+    for c, span in zip(small, spans, strict=True):
+        own = points.take(span)
+        own_blocks[c, : sizes[c] ** 2] = gram.block(own, own).ravel()
+    n_partners = max(1, _STRIP_ENTRIES // own_blocks.shape[1])
+
+    def fit_strip(task: tuple[int, int]) -> None:
+        k, first = task
+        partners = small[first : first + n_partners]
+        columns = slice(spans[first].start, spans[first + len(partners) - 1].stop)
+        strip = gram.block(points.take(spans[k]), points.take(columns))
+        _solve_strip(
+            strip, own_blocks, small[k], partners, bounds, cost, has_bias,
+            settings.aim, settings.max_iter, machines,
+        )  # fmt: skip
+        raise_if_cancelled()
+
+    n = len(small)
+    tasks = [(k, first) for k in range(n) for first in range(k + 1, n, n_partners)]
+    is_long = ends[-1] ** 2 * (1 + gram.entry_nanoseconds) > THREADED_NANOSECONDS
+    thread_map(fit_strip, tasks, settings.n_threads if is_long else 1)
+
+
+@jit
+def _pair_matrix(
+    first: np.ndarray, second: np.ndarray, strip: np.ndarray, start: int, n: int
+) -> KernelRows:
+    """Join two classes' own blocks, which are flat, and the columns of `strip` between them."""
+    p, q = len(strip), n - len(strip)
+    K, slot, diagonal = np.empty((n, n)), np.empty(n, np.intp), np.empty(n)
+    for i in range(p):
+        _copy(first[i * p :], K[i, :p])
+        _copy(strip[i, start:], K[i, p:])
+    for j in range(q):
+        row, column = K[p + j], np.uint64(start + j)
+        for i in range(p):
+            row[i] = strip[i, column]
+        _copy(second[j * q :], row[p:])
+    for i in range(n):
+        slot[i], diagonal[i] = i, K[i, i]
+    return KernelRows(K, slot, diagonal)
+
+
+@jit(inline="always")
+def _copy(source: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        out[i] = source[i]
+
+
+@jit
+def _solve_strip(
+    strip: np.ndarray,
+    own_blocks: np.ndarray,
+    a: int,
+    partners: np.ndarray,
+    bounds: np.ndarray,
+    cost: np.ndarray,
+    has_bias: bool,
+    tol: float,
+    max_iter: int,
+    machines: Machines,
+) -> None:
+    """Fit class `a` against each partner. `strip` is the kernel between its rows and theirs."""
+    start = 0
+    for b in partners:
+        dual = _pair_problem(bounds, a, b, cost, has_bias)[1]
+        n = len(dual.target)
+        rows = _pair_matrix(own_blocks[a], own_blocks[b], strip, start, n)
+        start += n - len(strip)
+        beta, residual = np.empty(n), np.empty(n)
+        for i in range(n):
+            beta[i], residual[i] = 0.0, dual.target[i]
+        n_iter, n_steps, limit = 0, 1, min(max_iter, _SMALL_PAIR_STEPS * n)
+        while n_steps > 0 and n_iter < limit:
+            working = choose_working_set(dual, beta, residual, rows.slot, 2 * n, 0 * n)
+            if working.violation <= tol:
+                break
+            n_steps = improve(dual, beta, residual, rows, working, tol, limit - n_iter)[0]
+            n_iter += n_steps
+        pair = _pair_index(a, b, len(bounds) - 1)
+        quality = assess(dual, beta, residual, n < 0)
+        _store_coefficients(machines.coefficients, bounds, a, b, beta)
+        machines.violation[pair], machines.bias[pair] = quality.violation, quality.bias
+        machines.squared_norm[pair], machines.gap[pair] = quality[2], quality[3]
+        machines.n_iter[pair] = n_iter
+
+
+@jit
+def pair_decisions(sums: np.ndarray, intercept: np.ndarray, out: np.ndarray) -> None:
+    """Add up each pair's two halves. ``sums[c, i]`` is what class c's vectors give row i."""
+    n_classes = len(sums)
+    for i in range(len(out)):
+        pair = 0
+        for a in range(n_classes):
+            for b in range(a + 1, n_classes):
+                out[i, pair] = sums[a, i, b - 1] + sums[b, i, a] + intercept[pair]
+                pair += 1
+
+
+@jit
+def class_scores(decisions: np.ndarray, n_classes: int, confidence: float) -> np.ndarray:
+    """Return each class's votes, plus `confidence` times its summed decisions squashed to ±1."""
+    scores, total = np.empty((len(decisions), n_classes)), np.empty(n_classes)
+    for i in range(len(decisions)):
+        votes, first = scores[i], 0
+        for a in range(n_classes):
+            votes[a] = total[a] = 0.0
+        for a in range(n_classes):
+            row, rival_votes, rival_total = decisions[i, first:], votes[a + 1 :], total[a + 1 :]
+            wins, margin = 0.0, 0.0
+            for k in range(len(rival_votes)):
+                wins += row[k] >= 0
+                margin += row[k]
+                rival_votes[k] += row[k] < 0
+                rival_total[k] -= row[k]
+            first += len(rival_votes)
+            margin += total[a]
+            votes[a] += wins + confidence * margin / (abs(margin) + 1)
+    return scores

@@ -1,0 +1,233 @@
+"""The support vector regressor."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+
+from sklearn_nnss02._core.fitting import fit_method
+from sklearn_nnss02._core.params import Count, Finite, Jobs, NonNegative, Positive
+from sklearn_nnss02._core.threads import serial_blas
+from sklearn_nnss02._core.validation import check_sample_weight
+from sklearn_nnss02.objective import Objective
+from sklearn_nnss02.svm.base import (
+    Cost,
+    Gamma,
+    IterationLimit,
+    KernelMachine,
+    KernelName,
+    SolverName,
+)
+from sklearn_nnss02.svm.dual import Dual
+from sklearn_nnss02.svm.machines import Machines
+from sklearn_nnss02.svm.solver import solve
+
+
+class KernelSVR(RegressorMixin, KernelMachine):
+    """Support vector regressor with an ε-insensitive tube.
+
+    With f(x) = w·φ(x) + b, it minimises::
+
+        F = Σᵢ max(0, |yᵢ − f(xᵢ)| − ε) + α · ½‖w‖²,    α = 1/C
+
+    It takes the place of :class:`sklearn.svm.SVR`.
+
+    Parameters
+    ----------
+    epsilon : float, default=0.1
+        ε, the half-width of the tube within which errors cost nothing.
+    C : float, default=1.0
+        The weight of the loss. Infinity gives a hard tube.
+    alpha : float or None, default=None
+        The weight of the regulariser. When set, it replaces `C` by 1/α, and 0 gives a hard tube.
+    kernel : {"linear", "poly", "rbf", "sigmoid", "precomputed"} or callable, default="rbf"
+        x·z, (γ x·z + coef0)^degree, exp(−γ‖x − z‖²) or tanh(γ x·z + coef0). With "precomputed",
+        X holds kernel values against the training rows. A callable maps two collections of rows
+        to their kernel matrix.
+    degree : int, default=3
+        The degree of the polynomial kernel.
+    gamma : {"scale", "auto"} or float, default="scale"
+        γ. "scale" is 1 / (n_features · variance of X), with rows counted by their sample weight,
+        and "auto" is 1 / n_features.
+    coef0 : float, default=0.0
+        The constant of the polynomial and sigmoid kernels.
+    fit_intercept : bool, default=True
+        Whether there is a bias b.
+    solver : {"auto", "cvxopt", "smo"}, default="auto"
+        "smo" is sequential minimal optimisation. "cvxopt" is an interior-point method that solves
+        to rounding and needs a positive semidefinite kernel. "auto" starts with SMO and hands
+        over to cvxopt where that is quicker or more exact.
+    tol : float, default=1e-3
+        The largest violation of the optimality conditions, in float64. It is at most 1e-6 for
+        a hard tube.
+    max_iter : int, default=-1
+        The most iterations for one machine. With −1, a solver stops only when it has converged or
+        has stalled.
+    cache_size : float, default=200
+        The megabytes of kernel values to hold.
+    shrinking : bool, default=True
+        Whether SMO sets settled rows aside on problems that outgrow the cache.
+    n_jobs : int or None, default=None
+        The threads for fitting and predicting. None uses as many as BLAS may. The result does not
+        depend on it.
+    verbose : bool or int, default=False
+        Whether to print how the solver ended.
+
+    Attributes
+    ----------
+    n_support_ : ndarray of shape (1,)
+        The number of support vectors.
+    dual_coef_ : ndarray of shape (1, n_SV)
+        Their coefficients.
+    intercept_ : ndarray of shape (1,)
+        The bias.
+    coef_ : ndarray of shape (1, n_features)
+        w, for the linear kernel only.
+    margin_ : float
+        1/‖w‖.
+    n_iter_ : int
+        SMO's steps plus cvxopt's iterations.
+    support_ : ndarray of shape (n_SV,)
+        The indices of the support vectors in the X that was given.
+    support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)
+        The support vectors. Empty for a precomputed or callable kernel.
+    gamma_ : float
+        The γ that was used.
+    solver_ : str
+        "cvxopt" if it finished any machine, else "smo".
+    duality_gap_ : float
+        (primal − dual) / primal, of the worst machine: F is within this share of its minimum.
+    fit_status_ : int
+        0 if the fit reached `tol`, else 1.
+    shape_fit_ : tuple of int
+        The shape of the training data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names seen in `fit`, if they were all strings.
+
+    References
+    ----------
+    Smola and Schölkopf (2004), A tutorial on support vector regression.
+
+    Examples
+    --------
+    >>> from sklearn_nnss02 import KernelSVR
+    >>> model = KernelSVR(kernel="linear", C=10, epsilon=0.5).fit([[0], [1], [2]], [0, 2, 4])
+    >>> model.coef_.round(3), model.intercept_.round(3)
+    (array([[1.5]]), array([0.5]))
+    """
+
+    def __init__(
+        self,
+        *,
+        epsilon: NonNegative = 0.1,
+        C: Cost = 1.0,
+        alpha: NonNegative | None = None,
+        kernel: KernelName = "rbf",
+        degree: Count = 3,
+        gamma: Gamma = "scale",
+        coef0: Finite = 0.0,
+        fit_intercept: bool = True,
+        solver: SolverName = "auto",
+        tol: Positive = 1e-3,
+        max_iter: IterationLimit = -1,
+        cache_size: Positive = 200,
+        shrinking: bool = True,
+        n_jobs: Jobs = None,
+        verbose: bool | Count = False,
+    ) -> None:
+        self.epsilon = epsilon
+        self.C = C
+        self.alpha = alpha
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.cache_size = cache_size
+        self.shrinking = shrinking
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @fit_method
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the machine.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows, or their square kernel matrix if `kernel` is "precomputed".
+        y : array-like of shape (n_samples,)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A factor on each row's loss. A row of weight zero is left out.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        X, y = self._check_training_data(X, y, y_numeric=True)
+        weight = check_sample_weight(sample_weight, len(y))
+        rows = np.flatnonzero(weight)
+        cost = self._cost * weight[rows]
+        target = y[rows].astype(np.float64)
+        # The bias absorbs an offset, which would otherwise cost the residuals their precision.
+        offset = target.mean() if self.fit_intercept else 0.0
+        dual = Dual(target - offset, -cost, cost, float(self.epsilon), bool(self.fit_intercept))
+        settings = self._settings(len(rows))
+        with serial_blas():
+            gram = self._gram(X, weight).take(rows)
+            point, quality = solve(gram, dual, settings)
+            machines = Machines.empty(1, 1, len(rows))
+            machines.coefficients[0] = point.beta
+            machines.record(0, point, quality._replace(bias=quality.bias + offset))
+            kept = self._store(X, gram, machines, settings)
+            self.n_support_ = np.array([len(kept)], dtype=np.int32)
+            self.n_iter_ = point.n_iter
+            self._store_linear_weights(lambda vectors: self.dual_coef_ @ vectors)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return f(x).
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The predictions.
+        """
+        return self._decide(X, np.ravel)
+
+    def objective(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Objective:
+        """Return the ε-insensitive loss L, R = ½‖w‖² and F = L + α·R.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A factor on each row's loss.
+
+        Returns
+        -------
+        Objective
+            The named tuple (loss, penalty, total).
+        """
+        predicted = self.predict(X)
+        y = column_or_1d(check_array(y, ensure_2d=False, input_name="y"))
+        check_consistent_length(predicted, y)
+        excess = np.maximum(0, np.abs(y - predicted) - self.epsilon)
+        return self._objective(check_sample_weight(sample_weight, len(y)) @ excess)
