@@ -1,0 +1,6 @@
+"""Choosing α, comparing models, and splitting their error into bias and variance."""
+
+from sklearn_nnss02.model_selection._alpha_search import AlphaSearchCV
+from sklearn_nnss02.model_selection._bias_variance import BiasVariance, bias_variance_decomposition
+
+__all__ = ["AlphaSearchCV", "BiasVariance", "bias_variance_decomposition"]

@@ -1,0 +1,49 @@
+import threading
+import time
+
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from sklearn_nnss02._core.threads import raise_if_cancelled, serial_blas, thread_count, thread_map
+
+
+def most_blas_threads():
+    return max(lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas")
+
+
+def test_overlapping_holders_restore_blas():
+    with threadpool_limits(2):
+        first, second = serial_blas(), serial_blas()
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert most_blas_threads() == 1
+        second.__exit__(None, None, None)
+        assert most_blas_threads() == 2
+
+
+def test_thread_count_follows_the_users_limit():
+    with threadpool_limits(1):
+        assert (thread_count(), thread_count(-1), thread_count(3)) == (1, 1, 3)
+
+
+def test_map_keeps_the_order_and_does_not_nest_pools():
+    assert thread_map(lambda i: (i, thread_count(4)), range(50), 3) == [(i, 1) for i in range(50)]
+
+
+def test_a_failure_cancels_the_other_tasks():
+    started, finished = threading.Event(), []
+
+    def task(fails):
+        if fails:
+            started.wait()
+            raise KeyboardInterrupt
+        started.set()
+        for _ in range(2000):
+            raise_if_cancelled()
+            time.sleep(0.01)
+        finished.append(True)
+
+    with pytest.raises(KeyboardInterrupt):
+        thread_map(task, [False, True], 2)
+    assert not finished
