@@ -9,6 +9,7 @@ from sklearn_nnss02.svm import KernelSVR as KernelSVR
 # Prototypes
 
 # General linear models
+from sklearn_nnss02.glm import RegularizedGLM as RegularizedGLM
 from sklearn_nnss02.glm import RegularizedGLMRegressor as RegularizedGLMRegressor
 
 __version__ = "0.1.0"

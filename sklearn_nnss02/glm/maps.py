@@ -7,7 +7,7 @@ import numpy as np
 from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02.glm.least_squares import LeastSquares
-from sklearn_nnss02.glm.newton import Solution, minimize
+from sklearn_nnss02.glm.newton import Solution, minimize, reciprocal
 from sklearn_nnss02.glm.prior import Curvature, Prior
 from sklearn_nnss02.optimize.conjugate_gradient import Operator, conjugate_gradient
 
@@ -66,7 +66,7 @@ class GaussianLoss:
         # The floor keeps a direction that neither data nor prior determine from drifting.
         values = np.maximum(values, 1e-8 * values.max(initial=0.0))
         diagonal = values.T[:, self.levels] * self.precision + curvature.diagonal()
-        inverse = np.divide(1.0, diagonal, out=np.zeros(diagonal.shape), where=diagonal > 0)
+        inverse = reciprocal(diagonal)
 
         def precondition(maps: np.ndarray) -> np.ndarray:
             return maps * inverse if len(maps) == 1 else basis @ (basis.T @ maps * inverse)

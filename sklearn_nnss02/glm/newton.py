@@ -33,6 +33,11 @@ class Solution(NamedTuple):
     converged: bool
 
 
+def reciprocal(diagonal: np.ndarray) -> np.ndarray:
+    """Invert a diagonal. Where it is 0 nothing determines the unknown, which then stays put."""
+    return np.divide(1.0, diagonal, out=np.zeros(diagonal.shape), where=diagonal > 1e-300)
+
+
 def minimize(loss: Loss, prior: Prior, start: np.ndarray, gain: float, max_iter: int) -> Solution:
     """Descend until a step promises to lower the objective by less than `gain`."""
     maps, caution = start, 1.0

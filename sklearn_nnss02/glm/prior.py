@@ -25,10 +25,19 @@ class Curvature(NamedTuple):
 
     def diagonal(self) -> np.ndarray:
         """Return the diagonal, averaged over the maps."""
-        own = self.own.mean(axis=0)
+        own = self.own.sum(axis=0) / len(self.own)
         if self.graph is None:
             return own
         return own + self.graph.collect(self.edges, 1.0).mean(axis=0)
+
+    def matrix(self, size: int) -> np.ndarray:
+        """Return the dense matrix, averaged over the maps."""
+        matrix = np.zeros((size, size))
+        matrix.flat[:: size + 1] = self.diagonal()
+        if self.graph is not None:
+            heads, tails = self.graph.heads, self.graph.tails
+            matrix[heads, tails] = matrix[tails, heads] = -self.edges.mean(axis=0)
+        return matrix
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,12 @@ class Prior:
     edge: Penalty
     decay: float
     sign: Sign | None
+    has_intercept: bool = False
+
+    @property
+    def voxels(self) -> slice:
+        """The entries of a map that the prior acts on: all but a last one for the intercept."""
+        return slice(-1 if self.has_intercept else None)
 
     @property
     def is_gaussian(self) -> bool:
@@ -60,13 +75,19 @@ class Prior:
         """Return the prior under which the marked voxels have no neighbours."""
         return replace(self, graph=self.graph.without(voxels)) if self.graph else self
 
+    def with_intercept(self, size: int) -> "Prior":
+        """Return the prior for maps of this `size`, whose last entry is free."""
+        graph = self.graph._replace(n_voxels=size) if self.graph else None
+        return replace(self, graph=graph, has_intercept=True)
+
     def penalty(self, maps: np.ndarray) -> float:
         """Return R."""
-        decay = self.decay * Quadratic().value(maps)
+        decay = self.decay * Quadratic().value(maps[:, self.voxels]) if self.decay else 0.0
         return decay + (self.edge.value(self.graph.differences(maps)) if self.graph else 0.0)
 
     def value(self, maps: np.ndarray) -> float:
-        return self.alpha * self.penalty(maps) + (self.sign.value(maps) if self.sign else 0.0)
+        sign = self.sign.value(maps[:, self.voxels]) if self.sign else 0.0
+        return self.alpha * self.penalty(maps) + sign
 
     def expand(self, maps: np.ndarray, caution: float = 0.0) -> tuple[np.ndarray, Curvature]:
         """Return the gradient and a curvature that is never negative.
@@ -78,6 +99,9 @@ class Prior:
         if self.sign:
             gradient += self.sign.gradient(maps)
             own = own + _blend(self.sign, maps, caution)
+        if self.has_intercept:
+            own = own * np.ones(maps.shape[1])
+            gradient[:, -1] = own[:, -1] = 0.0
         if self.graph:
             steps, closeness = self.graph.differences(maps), self.graph.closeness
             gradient += self.graph.collect(

@@ -1,0 +1,175 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize, sparse, special
+from sklearn import datasets
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.model_selection import TunedThresholdClassifierCV
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    parametrize_with_checks,
+)
+from threadpoolctl import threadpool_limits
+
+from sklearn_nnss02 import RegularizedGLM
+from tests.glm.helpers import difference_matrix
+
+MASK = np.random.default_rng(0).random((4, 3, 3)) < 0.8
+PRIORS = ["ridge", "smooth", "huber", "edge_preserving"]
+
+
+def problem(n_rows, n_features, n_classes, density=1.0):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(n_rows, n_features)) + 0.5) * (rng.random((n_rows, n_features)) < density)
+    logits = (X - X.mean(axis=0)) @ rng.normal(size=(n_features, n_classes))
+    return X, np.argmax(2 * logits / logits.std() + rng.gumbel(size=logits.shape), axis=1)
+
+
+def exact_peer(alpha, **params):
+    return LogisticRegression(C=1 / alpha, solver="newton-cg", tol=1e-12, max_iter=1000, **params)
+
+
+@parametrize_with_checks(
+    [
+        RegularizedGLM(),
+        RegularizedGLM(alpha="evidence"),
+        RegularizedGLM(prior="smooth", ridge_ratio=0.1),
+        RegularizedGLM(prior="huber", ridge_ratio=0.1, sign_scale=2.0),
+    ]
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_column_names():
+    check_dataframe_column_names_consistency("RegularizedGLM", RegularizedGLM())
+
+
+@pytest.mark.filterwarnings("ignore:.*[lL]ine [sS]earch")
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize(
+    ("n_rows", "n_features", "density"),
+    [(300, 8, 1), (60, 400, 1), (9000, 20, 1), (400, 300, 0.05)],
+)
+def test_ridge_prior_is_logistic_regression(n_rows, n_features, density, n_classes, fit_intercept):
+    X, y = problem(n_rows, n_features, n_classes, density)
+    X = sparse.csr_matrix(X) if density < 1 else X
+    weight = np.random.default_rng(0).uniform(0, 2, n_rows)
+    params = {"fit_intercept": fit_intercept, "class_weight": {0: 2.0}}
+    ours = RegularizedGLM(0.5, **params).fit(X, y, weight)
+    peer = exact_peer(0.5, **params).fit(X, y, weight)
+    assert_allclose(ours.coef_, peer.coef_, atol=3e-4)
+    assert_allclose(ours.predict_proba(X), peer.predict_proba(X), atol=3e-4)
+    assert_allclose(ours.predict_log_proba(X), np.log(ours.predict_proba(X)), atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["breast_cancer", "wine", "digits"])
+def test_unscaled_data_reaches_the_optimum(name):
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    peer = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X, y)
+    best = log_loss(y, peer.predict_proba(X), normalize=False) + 0.5 * np.sum(peer.coef_**2)
+    assert RegularizedGLM().fit(X, y).objective(X, y).total == pytest.approx(best, rel=1e-6)
+
+
+@pytest.mark.parametrize("prior", PRIORS[1:])
+@pytest.mark.parametrize("sign_scale", [None, 0.5])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_no_general_optimiser_can_improve_the_fit(prior, sign_scale, n_classes):
+    X, y = problem(150, MASK.sum(), n_classes)
+    model = RegularizedGLM(3.0, prior=prior, mask=MASK, voxel_size=(1, 1, 2), edge_scale=0.2)
+    model.set_params(ridge_ratio=0.1, sign_scale=sign_scale).fit(X, y)
+    D = difference_matrix(MASK, (1, 1, 2))
+    rho = {
+        "smooth": lambda x: x**2 / 2,
+        "huber": lambda x: special.huber(0.2, x),
+        "edge_preserving": lambda x: 0.04 * (1 - np.exp(-(x**2) / 0.08)),
+    }[prior]
+
+    def objective(flat):
+        weights = flat.reshape(len(model.coef_), -1)
+        coef, logits = weights[:, 1:], X @ weights[:, 1:].T + weights[:, 0]
+        logits = np.pad(logits, ((0, 0), (n_classes == 2, 0)))
+        loss = -special.log_softmax(logits, axis=1)[np.arange(len(y)), y].sum()
+        sign = np.logaddexp(0, -coef / sign_scale).sum() if sign_scale else 0
+        return loss + 3 * (rho(D @ coef.T).sum() + 0.05 * np.sum(coef**2)) + sign
+
+    found = np.column_stack([model.intercept_, model.coef_]).ravel()
+    assert model.objective(X, y).total == pytest.approx(objective(found))
+    assert optimize.minimize(objective, found, method="L-BFGS-B").fun > objective(found) - 1e-4
+
+
+@pytest.mark.parametrize("prior", PRIORS)
+def test_sparse_and_float32_equal_dense(prior):
+    X, y = problem(500, 60, 3, density=0.1)
+    model = RegularizedGLM(5.0, prior=prior, ridge_ratio=0.1)
+    expected = model.fit(X, y).predict_proba(X)
+    for variant in sparse.csc_array(X), np.asfortranarray(X, np.float32):
+        assert_allclose(model.fit(variant, y).predict_proba(variant), expected, atol=2e-3)
+
+
+def test_a_class_without_weight_is_never_predicted():
+    X, y = problem(200, 5, 4)
+    model = RegularizedGLM().fit(X, y, sample_weight=y != 1)
+    without = RegularizedGLM().fit(X[y != 1], y[y != 1])
+    assert_array_equal(model.predict_proba(X)[:, 1], 0)
+    assert_allclose(model.predict_proba(X)[:, [0, 2, 3]], without.predict_proba(X))
+
+
+def test_row_order_and_labels_do_not_matter():
+    X, y = problem(200, 5, 3)
+    order, names = np.random.default_rng(0).permutation(200), np.array(["c", "a", "b"])
+    renamed = RegularizedGLM().fit(X[order], names[y[order]])
+    assert_allclose(renamed.coef_[[2, 0, 1]], RegularizedGLM().fit(X, y).coef_, atol=1e-8)
+
+
+def test_threads_change_nothing():
+    X, y = problem(20_000, 100, 12)
+    with threadpool_limits(1):
+        serial = RegularizedGLM().fit(X, y)
+    with threadpool_limits(2):
+        assert_array_equal(RegularizedGLM().fit(X, y).coef_, serial.coef_)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_offsets_scales_and_redundant_columns(n_classes):
+    X, y = problem(300, 4, n_classes)
+    awkward = np.column_stack([X * [1e9, 1e-9, 1, 1] + [0, 0, 1e8, 0], X[:, 3], np.full(300, 0.1)])
+    expected = RegularizedGLM(0).fit(X, y).predict_proba(X)
+    assert_allclose(RegularizedGLM(0).fit(awkward, y).predict_proba(awkward), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("prior", PRIORS)
+@pytest.mark.parametrize("alpha", [0, 1e-8, 1e12])
+def test_separable_data_and_extreme_alpha(prior, alpha):
+    X, y = datasets.make_blobs(90, 4, centers=3, random_state=0)
+    model = RegularizedGLM(alpha, prior=prior, ridge_ratio=0.1).fit(X, y)
+    if alpha < 1:
+        assert model.score(X, y) == 1
+    else:
+        assert_allclose(model.predict_proba(X), 1 / 3, atol=1e-6)
+
+
+def test_overflow_is_an_error():
+    X, y = problem(100, 3, 2)
+    with pytest.raises(ValueError, match="overflow"):
+        RegularizedGLM().fit(X * 1e200, y)
+
+
+def test_a_rare_overlapping_class():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(8000, 40))
+    y = X[:, :4].sum(axis=1) / 2 + 1.7 * rng.normal(size=8000) > 3.1
+    for model in RegularizedGLM(), CalibratedClassifierCV(RegularizedGLM()):
+        probability = model.fit(X[:6000], y[:6000]).predict_proba(X[6000:])[:, 1]
+        assert roc_auc_score(y[6000:], probability) > 0.72
+        assert probability.mean() == pytest.approx(y.mean(), abs=0.01)
+    assert TunedThresholdClassifierCV(RegularizedGLM()).fit(X, y).best_score_ > 0.65
+
+
+def test_objective_refuses_unknown_labels():
+    X, y = problem(50, 3, 2)
+    with pytest.raises(ValueError, match="fitted classes"):
+        RegularizedGLM().fit(X, y).objective(X, y + 1)
