@@ -1,0 +1,165 @@
+"""The classifiers that minimise the generalised LVQ cost under matrix metrics."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sklearn_nnss02._core.memory import require_memory
+from sklearn_nnss02._core.params import NonNegative, PositiveCount
+from sklearn_nnss02.prototypes._docs import with_shared_docs
+from sklearn_nnss02.prototypes._matrices import from_free, principal_axes
+from sklearn_nnss02.prototypes._problem import Batch
+from sklearn_nnss02.prototypes._scaling import NEGLIGIBLE
+from sklearn_nnss02.prototypes._seeding import seed_matrix
+from sklearn_nnss02.prototypes.glvq import GRLVQ
+
+# A square Ω costs n_features³ a step, and has far more entries than wide data can determine.
+_MAX_FULL_RANK, _WIDE_RANK = 200, 32
+# L-BFGS keeps ten pairs of vectors, and about ten more vectors are in use at a time.
+_COPIES_OF_METRIC = 30
+
+
+@with_shared_docs
+@dataclass(repr=False, eq=False, kw_only=True)
+class GMLVQ(GRLVQ):
+    """Generalised matrix LVQ: GLVQ that learns a linear map Ω of the features.
+
+    The distance is \\|Ω(x − w)\\|², and Ω has unit Frobenius norm. Prototypes and Ω minimise
+    F = L + αR, where L is the cost of :class:`GLVQ` and R = −(1/r) ln det(r·ΩΩᵀ) for the rank r.
+
+    Parameters
+    ----------
+    {prototypes}
+    {n_components}
+    alpha : float, default=0.03
+        How strongly the r eigenvalues of ΩΩᵀ are pulled toward equality. At full rank, a large
+        value gives GLVQ.
+    {descent}
+    {relevance_learning_rate}
+    {common}
+
+    Attributes
+    ----------
+    {attributes}
+    omega_ : ndarray of shape (rank, n_features)
+        Ω, which acts on standardised features.
+    components_ : ndarray of shape (rank, n_features)
+        What ``transform`` applies: Ω turned so that its rows are orthogonal, the longest first.
+    relevance_matrix_ : ndarray of shape (n_features, n_features)
+        ΩᵀΩ, whose diagonal is ``relevances_``.
+
+    References
+    ----------
+    P. Schneider, M. Biehl and B. Hammer, "Adaptive relevance matrices in learning vector
+    quantization", Neural Computation 21(12), 2009.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn_nnss02 import GMLVQ
+    >>> GMLVQ(n_components=2).fit_transform(*load_wine(return_X_y=True)).shape
+    (178, 2)
+    """
+
+    n_components: PositiveCount | None = None
+    alpha: NonNegative = 0.03
+
+    @property
+    def relevance_matrix_(self) -> np.ndarray:
+        """ΩᵀΩ. It is computed on demand, as it is large where a limited rank is of most use."""
+        return self.omega_.mT @ self.omega_
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
+        """Return the names of the components: the class's name in lower case, and a number."""
+        super().get_feature_names_out(input_features)  # checks them
+        prefix = type(self).__name__.lower()
+        return np.array([f"{prefix}{k}" for k in range(len(self.components_))], dtype=object)
+
+    def _metric(self) -> np.ndarray:
+        return self.omega_.reshape(-1, *self.omega_.shape[-2:])
+
+    def _project(self, rows: np.ndarray) -> np.ndarray:
+        return rows @ self.components_.T
+
+    def _store_metric(self, metric: np.ndarray) -> None:
+        self.omega_ = self._exposed(metric)
+        self.relevances_ = np.einsum("mrk,mrk->k", metric, metric) / len(metric)
+        self.components_ = principal_axes(metric)
+
+    def _exposed(self, metric: np.ndarray) -> np.ndarray:
+        return metric[0]
+
+    def _start_metric(self, batch: Batch, owners: np.ndarray, earlier: np.ndarray) -> np.ndarray:
+        n_features = batch.X.shape[1]
+        default = n_features if self.n_features_in_ <= _MAX_FULL_RANK else _WIDE_RANK
+        n_matrices, rank = owners.max() + 1, min(self.n_components or default, n_features)
+        require_memory(
+            8.0 * _COPIES_OF_METRIC * n_matrices * rank * n_features,
+            f"Learning {n_matrices} × {rank} × {n_features} matrix entries",
+            "Lower n_components, or use GRLVQ.",
+        )
+        if not earlier.any():
+            return np.tile(seed_matrix(batch, rank), (n_matrices, 1, 1))
+        # A stream may bring new prototypes, and columns that had been constant so far.
+        known = self._metric().compress(self._columns, axis=2)
+        known = known[np.minimum(np.arange(n_matrices), len(known) - 1)]
+        new = np.flatnonzero(~earlier[self._columns])[:, None] == np.arange(n_features)
+        new_rows = np.tile(new[:rank] / np.sqrt(n_features), (n_matrices, 1, 1))
+        return from_free(np.concatenate([known, new_rows], axis=1)[:, :rank] + NEGLIGIBLE)
+
+    def _default_metric_rate(self, solver: str, n_features: int) -> float:
+        return {"lbfgs": 0.3, "adam": 0.03 / n_features**0.5, "sgd": 0.001}[solver]
+
+
+@with_shared_docs
+@dataclass(repr=False, eq=False, kw_only=True)
+class LGMLVQ(GMLVQ):
+    """Localised GMLVQ: each prototype, or each class, has a matrix Ω of its own.
+
+    The borders between classes are then quadratic. R is the mean of :class:`GMLVQ`'s penalty
+    over the matrices.
+
+    Parameters
+    ----------
+    {prototypes}
+    classwise : bool, default=False
+        Whether the prototypes of a class share one matrix.
+    {n_components}
+    alpha : float, default=0.3
+        How strongly the eigenvalues of each ΩΩᵀ are pulled toward equality.
+    {descent}
+    {relevance_learning_rate}
+    {common}
+
+    Attributes
+    ----------
+    {attributes}
+    omega_ : ndarray of shape (n_matrices, rank, n_features)
+        The Ω of each prototype, or of each class. They act on standardised features.
+    components_ : ndarray of shape (rank, n_features)
+        What ``transform`` applies: the leading axes of the mean ΩᵀΩ, the longest first.
+    relevance_matrix_ : ndarray of shape (n_matrices, n_features, n_features)
+        Each ΩᵀΩ. The diagonal of their mean is ``relevances_``.
+
+    References
+    ----------
+    P. Schneider, M. Biehl and B. Hammer, "Adaptive relevance matrices in learning vector
+    quantization", Neural Computation 21(12), 2009.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_nnss02 import LGMLVQ
+    >>> LGMLVQ(classwise=True, n_components=2).fit(*load_iris(return_X_y=True)).omega_.shape
+    (3, 2, 4)
+    """
+
+    alpha: NonNegative = 0.3
+    classwise: bool = False
+
+    def _owners(self, labels: np.ndarray) -> np.ndarray:
+        return labels if self.classwise else np.arange(len(labels))
+
+    def _exposed(self, metric: np.ndarray) -> np.ndarray:
+        return metric
