@@ -20,12 +20,16 @@ from sklearn_nnss02.neural_network.processor import (
     observe,
     restore_mode,
 )
-from sklearn_nnss02.neural_network.products import multiply, transpose
-from sklearn_nnss02.neural_network.simd import combine_rows
+from sklearn_nnss02.neural_network.products import apply_weights, multiply, transpose
+from sklearn_nnss02.neural_network.simd import as_matrix, combine_rows
 from sklearn_nnss02.objective.losses import Loss, loss_and_gradient
 from sklearn_nnss02.optimize.first_order import adam_rate, adam_step, momentum_step
 
 ADAM, MOMENTUM, NESTEROV, SUM_GRADIENTS = range(4)
+
+# These kernels only borrow arrays, and counting references to them would take a third of a small
+# step. Python never calls them, and an entry point for it would double their compilation.
+_task = jit(_nrt=False, no_cpython_wrapper=True)
 
 
 class Model(NamedTuple):
@@ -59,6 +63,7 @@ class Plan(NamedTuple):
 
     batch_size: int
     part_size: int
+    patience: int  # the spins of a wait after which the awaited thread must have lost its core
     n_copies: int  # of each row: three where the curvature is probed
     stays_sparse: bool  # the first layer reads CSR rows; otherwise they are made dense
     blocks: np.ndarray  # layer, first row, end row; a layer's last row is its bias
@@ -79,7 +84,7 @@ class Rule(NamedTuple):
     epsilon: float = 0.0
 
 
-@jit
+@jit(_nrt=False)
 def run_steps(
     model: Model,
     rows: Rows,
@@ -95,21 +100,23 @@ def run_steps(
     """Train on the rows in `order`, adding each task's share of n_rows·F to its entry of `totals`.
 
     Several threads may run this at once, each with its own `scratch`. They draw tasks from one
-    queue, so none ever waits for a thread that has not started.
+    queue, so none ever waits for a thread that has not started. On a busy machine waiting costs
+    more than sharing gains, so a thread that has waited long leaves, unless it is the last.
     """
     mode = flush_denormals()
-    drawn, finished = counters[0], counters[1]
+    drawn, finished, surplus = counters[0], counters[1], counters[2]
     n_tasks, n_parts = len(totals), len(totals) - len(plan.blocks)
-    current, mass = -1, 1.0
-    while True:
+    current, mass, spins = -1, 1.0, 0
+    while spins <= plan.patience or increment(surplus) >= 0:
         step, task = divmod(increment(drawn), n_tasks)
         batch = order[step * plan.batch_size : (step + 1) * plan.batch_size]
         if len(batch) == 0:
             break
         if step != current and rule.method != SUM_GRADIENTS:
             current, mass = step, _mass(rows.weight, batch)
+        spins = 0
         while observe(finished) < step * n_tasks + (0 if task < n_parts else n_parts):
-            pass
+            spins += 1
         if task < n_parts:
             start, key = (
                 task * plan.part_size,
@@ -126,7 +133,7 @@ def run_steps(
     restore_mode(mode)
 
 
-@jit
+@_task
 def _mass(weight: np.ndarray, batch: np.ndarray) -> float:
     total = 0.0
     for row in batch:
@@ -134,13 +141,7 @@ def _mass(weight: np.ndarray, batch: np.ndarray) -> float:
     return total
 
 
-@jit(forceinline=True)
-def _matrix(flat: np.ndarray, start: int, n_rows: int, n_columns: int) -> np.ndarray:
-    strides = (n_columns * flat.itemsize, flat.itemsize)
-    return np.lib.stride_tricks.as_strided(flat[start:], (n_rows, n_columns), strides)
-
-
-@jit
+@_task
 def _propagate(
     model: Model,
     rows: Rows,
@@ -154,21 +155,21 @@ def _propagate(
     """Fill in the outputs and deltas of a part that starts at `position`, and return its loss."""
     first, count = plan.n_copies * position, plan.n_copies * len(part)
     if not plan.stays_sparse:
-        inputs = _matrix(plan.outputs, first * model.sizes[0], count, model.sizes[0])
+        inputs = as_matrix(plan.outputs, first * model.sizes[0], count, model.sizes[0])
         _gather(rows, part, inputs)
         if model.curvature:
             noise.add_probes(inputs, model.probe_sizes, seed)
     _forward(model, rows, plan, part, first, seed)
     n_outputs = model.sizes[-1]
     start = plan.level_starts[-1] + first * n_outputs
-    outputs = _matrix(plan.outputs, start, count, n_outputs)
-    deltas = _matrix(plan.deltas, start, count, n_outputs)
+    outputs = as_matrix(plan.outputs, start, count, n_outputs)
+    deltas = as_matrix(plan.deltas, start, count, n_outputs)
     value = _output_deltas(model, rows, part, mass, outputs, deltas, scratch)
     _backward(model, plan, first, count, scratch)
     return value
 
 
-@jit
+@_task
 def _gather(rows: Rows, part: np.ndarray, inputs: np.ndarray) -> None:
     for i, row in enumerate(part):
         line = inputs[i]
@@ -182,14 +183,14 @@ def _gather(rows: Rows, part: np.ndarray, inputs: np.ndarray) -> None:
                 line[rows.indices[entry]] += rows.values[entry]
 
 
-@jit
+@_task
 def _forward(model: Model, rows: Rows, plan: Plan, part: np.ndarray, first: int, seed: int) -> None:
     count, n_layers = plan.n_copies * len(part), len(model.sizes) - 1
     for layer in range(n_layers):
         n_in, n_out = model.sizes[layer], model.sizes[layer + 1]
-        weights = _matrix(model.parameters, model.layer_starts[layer], n_in + 1, n_out)
+        weights = as_matrix(model.parameters, model.layer_starts[layer], n_in + 1, n_out)
         start = plan.level_starts[layer + 1] + first * n_out
-        out = _matrix(plan.outputs, start, count, n_out)
+        out = as_matrix(plan.outputs, start, count, n_out)
         if layer == 0 and plan.stays_sparse:
             for i, row in enumerate(part):
                 for j in range(n_out):
@@ -197,8 +198,8 @@ def _forward(model: Model, rows: Rows, plan: Plan, part: np.ndarray, first: int,
                 low, high = rows.indptr[row], rows.indptr[row + 1]
                 combine_rows(rows.values, rows.indices, low, high, weights, out, i)
         else:
-            inputs = _matrix(plan.outputs, plan.level_starts[layer] + first * n_in, count, n_in)
-            multiply(inputs, weights[:n_in], weights[n_in], out)
+            inputs = as_matrix(plan.outputs, plan.level_starts[layer] + first * n_in, count, n_in)
+            apply_weights(inputs, weights[:n_in], weights[n_in], out)
         if layer < n_layers - 1:
             hidden = plan.outputs[start : start + count * n_out]
             activate(model.activation, hidden)
@@ -206,7 +207,7 @@ def _forward(model: Model, rows: Rows, plan: Plan, part: np.ndarray, first: int,
                 noise.drop_units(hidden, model.dropout, noise.draw(seed, -layer - 1), plan.n_copies)
 
 
-@jit
+@_task
 def _output_deltas(
     model: Model,
     rows: Rows,
@@ -218,8 +219,9 @@ def _output_deltas(
 ) -> float:
     n_rows, n_outputs = len(part), outputs.shape[1]
     size = n_outputs * n_rows
-    by_output = scratch[: 3 * size].reshape(3, n_outputs, n_rows)
-    raw, target, gradient = by_output[0], by_output[1], by_output[2]
+    raw = as_matrix(scratch, 0, n_outputs, n_rows)
+    target = as_matrix(scratch, size, n_outputs, n_rows)
+    gradient = as_matrix(scratch, 2 * size, n_outputs, n_rows)
     weight = scratch[3 * size : 3 * size + n_rows]
     for i, row in enumerate(part):
         weight[i] = rows.weight[row] / mass
@@ -233,15 +235,15 @@ def _output_deltas(
     return value
 
 
-@jit
+@_task
 def _backward(model: Model, plan: Plan, first: int, count: int, scratch: np.ndarray) -> None:
     for layer in range(len(model.sizes) - 2, 0, -1):
         n_in, n_out = model.sizes[layer], model.sizes[layer + 1]
-        flipped = _matrix(scratch, 0, n_out, n_in)
-        transpose(_matrix(model.parameters, model.layer_starts[layer], n_in, n_out), flipped)
-        above = _matrix(plan.deltas, plan.level_starts[layer + 1] + first * n_out, count, n_out)
+        flipped = as_matrix(scratch, 0, n_out, n_in)
+        transpose(as_matrix(model.parameters, model.layer_starts[layer], n_in, n_out), flipped)
+        above = as_matrix(plan.deltas, plan.level_starts[layer + 1] + first * n_out, count, n_out)
         start = plan.level_starts[layer] + first * n_in
-        multiply(above, flipped, flipped[0, :0], _matrix(plan.deltas, start, count, n_in))
+        multiply(above, flipped, flipped[0, :0], as_matrix(plan.deltas, start, count, n_in))
         stop = start + count * n_in
         outputs, deltas = plan.outputs[start:stop], plan.deltas[start:stop]
         if model.dropout:
@@ -250,17 +252,17 @@ def _backward(model: Model, plan: Plan, first: int, count: int, scratch: np.ndar
             scale_by_slope(model.activation, outputs, deltas)
 
 
-@jit
+@_task
 def _block_gradient(
     model: Model, rows: Rows, plan: Plan, batch: np.ndarray, block: np.ndarray, gradient: np.ndarray
 ) -> None:
     """Write the loss's gradient by the block's weights to the start of `gradient`."""
     layer, low, high = block[0], block[1], block[2]
     n_in, n_out, count = model.sizes[layer], model.sizes[layer + 1], plan.n_copies * len(batch)
-    deltas = _matrix(plan.deltas, plan.level_starts[layer + 1], count, n_out)
-    out = _matrix(gradient, 0, high - low, n_out)
+    deltas = as_matrix(plan.deltas, plan.level_starts[layer + 1], count, n_out)
+    out = as_matrix(gradient, 0, high - low, n_out)
     if low == n_in:
-        multiply(_matrix(plan.ones, 0, 1, count), deltas, out[0, :0], out)
+        multiply(as_matrix(plan.ones, 0, 1, count), deltas, out[0, :0], out)
     elif layer == 0 and plan.stays_sparse:
         for i in range(out.size):
             gradient[i] = 0
@@ -272,12 +274,15 @@ def _block_gradient(
                     delta = plan.deltas[plan.level_starts[1] + i * n_out :]
                     for j in range(n_out):
                         line[j] += value * delta[j]
+    elif n_out == 1:  # the transposed product fills the vectors
+        inputs = as_matrix(plan.outputs, plan.level_starts[layer] + low, count, n_in)
+        multiply(deltas[:, :1].T, inputs, out[0, :0], as_matrix(gradient, 0, 1, high - low))
     else:
-        inputs = _matrix(plan.outputs, plan.level_starts[layer], count, n_in)
+        inputs = as_matrix(plan.outputs, plan.level_starts[layer], count, n_in)
         multiply(inputs[:, low:high].T, deltas, out[0, :0], out)
 
 
-@jit
+@_task
 def _update(
     model: Model, rule: Rule, block: np.ndarray, decay: float, step: int, gradient: np.ndarray
 ) -> float:

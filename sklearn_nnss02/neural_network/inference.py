@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn_nnss02._core.jit import jit, readonly
 from sklearn_nnss02._core.threads import thread_map
 from sklearn_nnss02.neural_network.activations import ACTIVATIONS, IDENTITY, activate
-from sklearn_nnss02.neural_network.products import multiply, transpose
+from sklearn_nnss02.neural_network.products import apply_weights, transpose
 from sklearn_nnss02.neural_network.simd import combine_rows
 
 # Either an (n_in, n_out) array, or a dict of the "shape", "data", "indices" and "indptr" of its
@@ -126,7 +126,7 @@ def _add_sparse_product(
 def _through_dense(X: np.ndarray, weights: np.ndarray, bias: np.ndarray, kind: int) -> np.ndarray:
     out = np.empty(len(X) * len(bias), X.dtype)
     matrix = out.reshape(len(X), len(bias))
-    multiply(X, weights, bias, matrix)
+    apply_weights(X, weights, bias, matrix)
     activate(kind, out)
     return matrix
 

@@ -21,6 +21,8 @@ from sklearn_nnss02.neural_network.noise import PROBE_SIZE
 _UPDATE_ROWS = 32
 # Threads gain on steps of about 50 µs and more, and on calls of a few milliseconds.
 _THREADED_STEP, _THREADED_CALL = 3 * 10**6, 10**8
+# About a millisecond, which is less than the time for which a scheduler parks a thread.
+_SPINS = 2**21
 # A call returns to Python, where Ctrl-C is heard, after about a tenth of a second.
 _CALL = 4 * 10**9
 # Parts and blocks are whole tiles of the matrix product.
@@ -64,7 +66,7 @@ class Passes:
         self.step_work = len(network.parameters) * (batch_size + _UPDATE_ROWS)
         self.plan = self._plan(sizes, batch_size, 3 if curvature else 1, is_thin and not curvature)
         self.n_tasks = -(-batch_size // self.plan.part_size) + len(self.plan.blocks)
-        self.scratches = [np.empty(_scratch_size(sizes, self.plan), dtype)]
+        self.scratch = np.empty(_scratch_size(sizes, self.plan), dtype)
 
     def _plan(self, sizes: list[int], batch_size: int, n_copies: int, stays_sparse: bool) -> Plan:
         capacity, dtype = n_copies * batch_size, self.model.parameters.dtype
@@ -77,6 +79,7 @@ class Passes:
         return Plan(
             batch_size,
             part_size,
+            _SPINS + self.step_work // 8,
             n_copies,
             stays_sparse,
             _blocks(sizes, stays_sparse),
@@ -93,20 +96,17 @@ class Passes:
         for start in range(0, len(order), n_steps * batch_size):
             raise_if_cancelled()
             rows, step = order[start : start + n_steps * batch_size], start // batch_size
-            counters = np.zeros((2, 16), np.int64)  # a cache line apart
+            is_large = self.step_work > max(_THREADED_STEP, _THREADED_CALL * batch_size / len(rows))
+            n_threads = min(thread_count(), self.n_tasks - len(self.plan.blocks)) if is_large else 1
+            counters = np.zeros((3, 16), np.int64)  # a cache line apart
             arguments = (self.model, self.rows, self.plan, rule, rows, seed, first_step + step)
-            work = partial(run_steps, *arguments, counters, totals)
-            if self.step_work > max(_THREADED_STEP, _THREADED_CALL * batch_size / len(rows)):
-                thread_map(work, self._scratch_of_each_thread())
+            if n_threads == 1:
+                run_steps(*arguments, counters, totals, self.scratch)
             else:
-                work(self.scratches[0])
+                counters[2] = 1 - n_threads
+                scratches = [np.empty_like(self.scratch) for _ in range(n_threads)]
+                thread_map(partial(run_steps, *arguments, counters, totals), scratches)
         return sum(totals.tolist())
-
-    def _scratch_of_each_thread(self) -> list[np.ndarray]:
-        n_threads = min(thread_count(), self.n_tasks - len(self.plan.blocks))
-        while len(self.scratches) < n_threads:
-            self.scratches.append(np.empty_like(self.scratches[0]))
-        return self.scratches[:n_threads]
 
 
 def _rows(samples: Samples, dtype: np.dtype) -> Rows:

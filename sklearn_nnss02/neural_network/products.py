@@ -13,6 +13,7 @@ from sklearn_nnss02.neural_network.simd import (
     TILE_ROWS,
     TILE_VECTORS,
     VECTOR_BYTES,
+    as_matrix,
     product_tile,
     transpose_square,
 )
@@ -43,6 +44,20 @@ def multiply(left: np.ndarray, right: np.ndarray, bias: np.ndarray, out: np.ndar
                 _short_2(left, right, bias, out, row, column)
             else:
                 _short_1(left, right, bias, out, row, column)
+
+
+@jit
+def apply_weights(rows: np.ndarray, weights: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
+    """Do `multiply` for contiguous rows. A single column would leave its vectors nearly empty."""
+    if len(bias) > 1:
+        multiply(rows, weights, bias, out)
+        return
+    column = as_matrix(weights[0], 0, 1, len(weights))
+    for i in range(len(rows)):
+        total = bias[0]
+        for k in range(len(weights)):
+            total += rows[i, k] * column[0, k]
+        out[i, 0] = total
 
 
 @jit

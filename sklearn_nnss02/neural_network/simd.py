@@ -95,6 +95,23 @@ def _procedure(emit: Callable[..., None], *kinds: Any) -> tuple[Any, Callable[..
     return types.void(*kinds), generate
 
 
+@intrinsic
+def as_matrix(_: Any, flat: Any, start: Any, n_rows: Any, n_columns: Any) -> Any:
+    """Return flat[start:] as a borrowed matrix: `reshape`, without its checks and its call."""
+    kind = flat.copy(ndim=2)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source = context.make_array(flat)(context, builder, values[0])
+        matrix, size = context.make_array(kind)(context, builder), source.itemsize
+        data, strides = builder.gep(source.data, [values[1]]), [builder.mul(values[3], size), size]
+        context.populate_array(
+            matrix, data=data, shape=values[2:], strides=strides, itemsize=size, meminfo=None
+        )
+        return matrix._getvalue()
+
+    return kind(flat, types.intp, types.intp, types.intp), generate
+
+
 def product_tile(n_rows: int, n_vectors: int) -> Any:
     """Make the routine that sets a tile of `out`, from (row, column), to bias + left @ right.
 

@@ -17,7 +17,7 @@ from sklearn_nnss02._core.vectormath import exp
 SQUARED, ABSOLUTE, HUBER, CAUCHY, POISSON, LOGISTIC, MULTINOMIAL = range(7)
 
 # ln(1 + e) = 2·atanh(e / (2 + e)). For e ≤ 1 each term is a ninth of the last: 17 fill a float64.
-_ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(16, -1, -1))
+_ATANH_TERMS = 17
 
 
 class Loss(NamedTuple):
@@ -125,7 +125,7 @@ def logistic_loss(
     return total
 
 
-@jit
+@jit(_nrt=True)  # it allocates, even for a caller that counts no references
 def multinomial_loss(
     q: float, raw: np.ndarray, target: np.ndarray, weight: np.ndarray, gradient: np.ndarray
 ) -> float:
@@ -172,6 +172,6 @@ def _log1p(small: float) -> float:
     # Below 1e-20 the square changes nothing, and could be a slow denormal.
     square = ratio * ratio if ratio > 1e-20 else 0.0
     series = 0.0
-    for coefficient in _ATANH_SERIES:
-        series = series * square + coefficient
+    for k in range(_ATANH_TERMS - 1, -1, -1):
+        series = series * square + 2 / (2 * k + 1)
     return series * ratio
