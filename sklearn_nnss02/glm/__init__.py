@@ -1,8 +1,14 @@
 """General linear models with priors on their coefficient maps."""
 
 from sklearn_nnss02.glm.classifier import RegularizedGLM
-from sklearn_nnss02.glm.contrasts import Contrast
+from sklearn_nnss02.glm.contrasts import Contrast, fixed_effects
 from sklearn_nnss02.glm.permutation import PermutationResult
 from sklearn_nnss02.glm.regressor import RegularizedGLMRegressor
 
-__all__ = ["Contrast", "PermutationResult", "RegularizedGLM", "RegularizedGLMRegressor"]
+__all__ = [
+    "Contrast",
+    "PermutationResult",
+    "RegularizedGLM",
+    "RegularizedGLMRegressor",
+    "fixed_effects",
+]

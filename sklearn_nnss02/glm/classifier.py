@@ -191,12 +191,11 @@ class RegularizedGLM(ClassifierMixin, BaseGLM):
     ) -> tuple[np.ndarray, np.ndarray]:
         prior = self._make_prior(X.shape[1], self.alpha)[0]
         features = Features(X, weight, bool(self.fit_intercept), prior.is_ridge)
-        loss = LogisticLoss(features.matrix, labels, weight, n_outputs, prior.is_gaussian)
+        loss = LogisticLoss(features, labels, weight, n_outputs, prior.is_gaussian)
         mass = np.bincount(labels, weight)
         log_share = np.log(mass / mass.sum())
-        maps = np.zeros((n_outputs, features.matrix.shape[1]))
+        maps = np.zeros((n_outputs, features.width))
         if self.fit_intercept:
-            prior = prior.with_intercept(maps.shape[1])
             maps[:, -1] = log_share - log_share.mean() if n_outputs > 1 else np.diff(log_share)
         # A few dozen rows are finished to the last digits, which costs next to nothing.
         gain = -mass @ log_share * self.tol**2 * (1e-8 if len(labels) < 50 else 1.0)
@@ -204,12 +203,15 @@ class RegularizedGLM(ClassifierMixin, BaseGLM):
         if self.alpha == "evidence":
             evidence, maps = maximize_logistic_evidence(loss, prior, maps, gain, self.max_iter)
             self._store_evidence(evidence)
-            prior = replace(prior, alpha=self.alpha_)
-        if prior.convex() is not prior:
+        prior = replace(prior, alpha=self.alpha_).for_maps_of(
+            features.width, features.fit_intercept
+        )
+        if not prior.is_convex:
             maps = minimize(loss, prior.convex(), maps, gain, self.max_iter).maps
         solution = minimize(loss, prior, maps, gain, self.max_iter)
         self._store_progress(solution)
-        return features.coefficients(solution.maps)
+        coef, intercept = features.coefficients(solution.maps)
+        return coef, intercept - intercept.mean() if n_outputs > 1 else intercept
 
     def _logits(self, X: Any) -> np.ndarray:
         """Return an array of shape (n_outputs, n_samples), along whose rows NumPy is fast."""

@@ -7,6 +7,7 @@ regressors leaks one map into another, so the statistic filters the least-square
 all else in the design were nuisance. With one penalised column, that is the fitted map itself.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from sklearn_nnss02._core.threads import thread_map
 from sklearn_nnss02.glm.design import RANK_TOLERANCE
 from sklearn_nnss02.glm.least_squares import LeastSquares
 from sklearn_nnss02.glm.maps import apply_by_level, standard_errors
+from sklearn_nnss02.glm.newton import reciprocal
 from sklearn_nnss02.glm.prior import Prior
 from sklearn_nnss02.glm.smoothing import Smoother
 
@@ -98,10 +100,14 @@ class Contrast:
 
 
 class Test(NamedTuple):
+    """`white` is the effect, decorrelated so that each of its rows has the variance `noise`."""
+
     stat: np.ndarray
     variance: np.ndarray
     rank: int
     dof: float
+    white: np.ndarray
+    noise: np.ndarray
 
 
 class Uncertainty(NamedTuple):
@@ -209,17 +215,49 @@ def standardize(
     effects: np.ndarray, rows: np.ndarray, stat_type: str, uncertainty: Uncertainty
 ) -> Test:
     """Return the t or F statistic of `effects`, which have the covariance of rows·coefficients."""
-    roots, levels = rows @ uncertainty.inverses, uncertainty.levels
-    spread = np.linalg.norm(roots, axis=2)
-    variance = spread.T[:, levels] ** 2 * uncertainty.variance
-    scores = np.divide(effects, np.sqrt(variance), out=np.zeros(variance.shape), where=variance > 0)
-    if stat_type == "t":
-        return Test(scores[0], variance, 1, uncertainty.dof)
-    unit_roots = roots / np.where(spread > 0, spread, 1.0)[..., None]
-    vectors, values, _ = np.linalg.svd(unit_roots, full_matrices=False)
-    rank = int(np.sum(values[0] > RANK_TOLERANCE))
-    independent = apply_by_level((vectors[..., :rank] / values[:, None, :rank]).mT, levels, scores)
-    return Test(np.square(independent).mean(axis=0), variance, rank, uncertainty.dof)
+    roots, levels, noise = rows @ uncertainty.inverses, uncertainty.levels, uncertainty.variance
+    spread = np.linalg.norm(roots, axis=2, keepdims=True)
+    variance = spread[levels, :, 0].T ** 2 * noise
+    # The rank is judged with rows of unit length, which makes it independent of their units.
+    rank = int(np.linalg.matrix_rank(roots[0] * reciprocal(spread[0]), tol=RANK_TOLERANCE))
+    vectors, values, _ = np.linalg.svd(roots, full_matrices=False)
+    vectors, values = vectors[..., :rank], values[:, None, :rank]
+    white = apply_by_level((vectors / values) @ vectors.mT, levels, effects)
+    return Test(
+        _statistic(white, noise, rank, stat_type), variance, rank, uncertainty.dof, white, noise
+    )
+
+
+def _statistic(white: np.ndarray, noise: np.ndarray, rank: int, stat_type: str) -> np.ndarray:
+    scores = white * np.sqrt(reciprocal(noise))
+    return scores[0] if stat_type == "t" else np.square(scores).sum(axis=0) / max(rank, 1)
+
+
+def fixed_effects(contrasts: Sequence[Contrast]) -> Contrast:
+    """Average one contrast over independent fits, such as separate runs, as nilearn does.
+
+    Parameters
+    ----------
+    contrasts : sequence of Contrast
+        The same contrast in the same voxels, from each fit.
+
+    Returns
+    -------
+    Contrast
+        The mean effect, tested with the sum of the degrees of freedom.
+    """
+    tests = [contrast._test for contrast in contrasts]
+    if len({(c.stat_type, c.effect.shape, c._test.rank) for c in contrasts}) != 1:
+        raise ValueError("fixed_effects needs one or more contrasts of the same kind and shape.")
+    stat_type, rank = contrasts[0].stat_type, tests[0].rank
+    effect = np.atleast_2d(np.mean([contrast.effect for contrast in contrasts], axis=0))
+    variance = np.sum([test.variance for test in tests], axis=0) / len(tests) ** 2
+    white, noise = effect, variance[0]
+    if stat_type == "F":
+        white = np.sum([test.white for test in tests], axis=0)
+        noise = np.sum([test.noise for test in tests], axis=0)
+    stat, dof = _statistic(white, noise, rank, stat_type), sum(test.dof for test in tests)
+    return Contrast(effect, stat_type, Test(stat, variance, rank, dof, white, noise))
 
 
 def filtered_test(

@@ -1,7 +1,7 @@
 """Choose the regressor's α by cross-validation, without reading the data again.
 
-The whitened loss is a sum over rows, so each fold is described by its share of that sum. The
-noise model and the nuisance columns are fitted once, on all rows.
+The whitened loss is a sum over rows, so each fold is described by its share of that sum. Only
+the noise model is fitted once, on all rows.
 """
 
 import math
@@ -21,18 +21,22 @@ _ERROR = 3e-3
 
 
 def make_folds(gaps: np.ndarray, n_folds: int) -> list[np.ndarray]:
-    """Return the rows of each fold: whole runs, or contiguous blocks of a single run."""
+    """Return the rows of each fold: whole runs, or contiguous blocks of a single run.
+
+    A fold has two blocks, which are then short enough not to take a condition away entirely.
+    """
     rows, runs = np.arange(len(gaps)), run_slices(gaps)
-    pieces = [rows[run] for run in runs] if len(runs) > 1 else np.array_split(rows, n_folds)
+    pieces = [rows[run] for run in runs] if len(runs) > 1 else np.array_split(rows, 2 * n_folds)
     return [np.concatenate(pieces[first::n_folds]) for first in range(min(n_folds, len(pieces)))]
 
 
 class _Fold:
-    def __init__(self, problem: MapProblem, rows: np.ndarray, coordinates: np.ndarray) -> None:
-        bases = np.array([white.blocks[-1].basis[rows] for white in problem.fit.designs])
+    """The held-out loss is what the held-out rows add to the training rows' loss."""
+
+    def __init__(self, problem: MapProblem, bases: np.ndarray, coordinates: np.ndarray) -> None:
         grams = problem.roots.mT @ (bases.mT @ bases) @ problem.roots
-        self.held_out = problem.loss_of(grams, coordinates)
-        self.training = problem.loss_of(
+        self.training = problem.loss_of(grams, coordinates)
+        self.held_out = problem.loss_of(
             problem.loss.grams - grams, problem.fit.coordinates - coordinates
         )
         self.start: np.ndarray | None = None
@@ -41,17 +45,19 @@ class _Fold:
         maps = self.start = solve_maps(
             self.training, prior.convex(), self.start, _ERROR, max_iter
         ).maps
-        if prior.convex() is not prior:
+        if not prior.is_convex:
             maps = solve_maps(self.training, prior, maps, _ERROR, max_iter).maps
         return self.held_out.evaluate(maps)[0]
 
 
 def cross_validate(
-    problem: MapProblem, prior: Prior, folds: list[np.ndarray], max_iter: int, n_jobs: int | None
+    problem: MapProblem, prior: Prior, max_iter: int, n_jobs: int | None
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """Return the best α, the values tried, and their mean squared standardised errors."""
     fit = problem.fit
-    parts = [_Fold(problem, *fold) for fold in zip(folds, fit.fold_coordinates, strict=True)]
+    parts = [
+        _Fold(problem, *fold) for fold in zip(fit.fold_bases, fit.fold_coordinates, strict=True)
+    ]
     n_jobs = n_jobs if problem.loss.pull.size > 10_000 else 1
     losses: dict[int, float] = {}
 

@@ -36,6 +36,20 @@ class WhiteDesign(NamedTuple):
         """The rank of the nuisance columns, whose coordinates come first."""
         return len(self.factor) - self.blocks[-1].basis.shape[1]
 
+    def training_basis(self, held_out: np.ndarray) -> np.ndarray:
+        """Return the penalised block without these rows, and free of the nuisance in the others.
+
+        A run's own block is held out whole or not at all, and needs no attention.
+        """
+        n_rows = len(self.blocks[-1].basis)
+        is_kept = np.isin(np.arange(n_rows), held_out, invert=True)[:, None]
+        *shared, basis = (basis * is_kept for _, basis in self.blocks if len(basis) == n_rows)
+        if shared:
+            directions, values, _ = np.linalg.svd(np.hstack(shared), full_matrices=False)
+            directions = directions[:, values > RANK_TOLERANCE]
+            basis -= directions @ (directions.T @ basis)
+        return basis
+
     def combine(self, coordinates: np.ndarray) -> np.ndarray:
         """Return basis·coordinates."""
         result, done = np.zeros((len(self.blocks[-1].basis), coordinates.shape[1])), 0

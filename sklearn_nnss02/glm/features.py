@@ -5,60 +5,79 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from sklearn_nnss02._core.jit import jit, readonly
+
 # From this density on, dense products are the faster ones.
 _DENSE_ENOUGH = 0.15
 # Up to here, rotating wide data costs less than the Newton steps that it shortens.
 _MAX_ROTATED_ROWS = 600
+# Columns whose means hold less than this share of their mean square count as centred.
+_OFF_CENTRE = 0.02
 
 
 class Features:
-    """X with a last column of ones if there is an intercept, and the way back to coefficients.
+    """X as a float64 `matrix`, the weighted mean `squares` of its columns, and the way back.
 
+    Maps have the `width` of the matrix, plus one for any intercept.
     Dense columns are centred, which parts them from the intercept. If the prior `is_isotropic`,
-    the optimum lies in the span of the rows, and wide data is rotated into that span.
+    the optimum lies in the span of the rows, and wide data is rotated into that span. X is copied
+    only for one of these reasons.
     """
 
     def __init__(self, X: Any, weight: np.ndarray, fit_intercept: bool, is_isotropic: bool) -> None:
         n_rows, n_columns = X.shape
         self.fit_intercept, self.mean = fit_intercept, np.zeros(n_columns)
         self.rotation: tuple[np.ndarray, np.ndarray] | None = None
-        _check_size(X.data if sparse.issparse(X) else X)
+        share = weight / weight.sum()
         if sparse.issparse(X) and X.nnz < _DENSE_ENOUGH * n_rows * n_columns:
-            ones = sparse.csr_array(np.ones((n_rows, int(fit_intercept))))
-            self.matrix = sparse.hstack([sparse.csr_array(X), ones], format="csr", dtype=np.float64)
-            return
-        X = X.toarray() if sparse.issparse(X) else X
-        if fit_intercept:
-            mean = (weight / weight.sum()).astype(X.dtype) @ X
-            # A constant column must become exactly 0, or its rounding acts as a second intercept.
-            self.mean = np.where(np.abs(mean - X[0]) <= 1e-4 * np.abs(mean), X[0], mean)
-        self.matrix = np.empty((n_rows, n_columns + fit_intercept))
-        centred = np.subtract(X, self.mean, out=self.matrix[:, :n_columns], dtype=np.float64)
-        self.matrix[:, n_columns:] = 1.0
-        if is_isotropic and n_rows <= min(_MAX_ROTATED_ROWS, n_columns // 2):
-            self._rotate(centred)
+            self.matrix = sparse.csr_array(X, dtype=np.float64, copy=True)
+            self.squares = share @ self.matrix.power(2)
+        else:
+            self._centre(readonly(dense(X), np.float64), share)
+        if not self.squares.sum() < 1e280:
+            raise ValueError("X holds values whose squares overflow. Scale it.")
+        is_wide = n_rows <= min(_MAX_ROTATED_ROWS, n_columns // 2)
+        if is_isotropic and is_wide and not sparse.issparse(self.matrix):
+            self._rotate(share)
+        self.width = self.matrix.shape[1] + fit_intercept
+        self.squares = np.append(self.squares, 1.0)[: self.width]
 
-    def _rotate(self, centred: np.ndarray) -> None:
-        kernel = centred @ centred.T
-        squares, vectors = np.linalg.eigh(kernel)
+    def _centre(self, X: np.ndarray, share: np.ndarray) -> None:
+        # Measured from the first row, a constant column has a mean and a variance without rounding.
+        shift, squares = np.zeros((2, X.shape[1]))
+        _add_moments(X, share, shift, squares)
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean, variance = X[0] + shift, np.maximum(squares - shift**2, 0.0)
+            self.matrix, self.squares = X, variance + mean**2
+            if self.fit_intercept and np.any(mean**2 > _OFF_CENTRE * self.squares):
+                self.matrix, self.squares, self.mean = X - mean, variance, mean
+
+    def _rotate(self, share: np.ndarray) -> None:
+        squares, vectors = np.linalg.eigh(self.matrix @ self.matrix.T)
         # Centring leaves one zero. Any other tiny eigenvalue has lost its digits.
         kept = squares > 1e-9 * squares[-1]
-        if np.sum(~kept) <= self.fit_intercept:
+        if np.sum(~kept) <= self.fit_intercept and kept.any():
             lengths = np.sqrt(squares[kept])
-            self.rotation = (vectors[:, kept] / lengths).T, centred
-            self.matrix = np.hstack(
-                [vectors[:, kept] * lengths, self.matrix[:, centred.shape[1] :]]
-            )
+            self.rotation = (vectors[:, kept] / lengths).T, self.matrix
+            self.matrix = np.ascontiguousarray(vectors[:, kept] * lengths)
+            self.squares = share @ self.matrix**2
 
     def coefficients(self, maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the coefficients of X, and the intercepts."""
-        coef = maps[:, : maps.shape[1] - self.fit_intercept]
+        """Return the coefficients of X and the intercepts, from those of `matrix`."""
+        coef = maps[:, : self.matrix.shape[1]]
         if self.rotation:
             coef = coef @ self.rotation[0] @ self.rotation[1]
         return coef, maps[:, -1] - coef @ self.mean if self.fit_intercept else np.zeros(len(maps))
 
 
-def _check_size(values: np.ndarray) -> None:
-    flat = values.ravel(order="K")
-    if flat.dtype == np.float64 and np.vdot(flat, flat) > 1e280:
-        raise ValueError("X holds values whose squares overflow. Scale it.")
+def dense(matrix: Any) -> np.ndarray:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+@jit
+def _add_moments(X: np.ndarray, share: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
+    for i in range(len(X)):
+        for j in range(X.shape[1]):
+            offset = X[i, j] - X[0, j]
+            first[j] += share[i] * offset
+            second[j] += share[i] * offset * offset

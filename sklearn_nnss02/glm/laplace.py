@@ -1,7 +1,6 @@
 """The classifier's evidence, under Laplace's approximation."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
@@ -9,7 +8,9 @@ from scipy import linalg, sparse
 from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.threads import thread_map
 from sklearn_nnss02.glm.evidence import Evidence, find_fixed_point
-from sklearn_nnss02.glm.logistic import LogisticLoss, weighted_gram
+from sklearn_nnss02.glm.features import Features, dense
+from sklearn_nnss02.glm.hessian import joint_hessian, weighted_gram
+from sklearn_nnss02.glm.logistic import LogisticLoss
 from sklearn_nnss02.glm.newton import minimize, reciprocal
 from sklearn_nnss02.glm.prior import Prior
 from sklearn_nnss02.optimize import evidence
@@ -24,7 +25,11 @@ def maximize_logistic_evidence(
 ) -> tuple[Evidence, np.ndarray]:
     """Return the best α with its evidence, and the maps there."""
     columns, n_free = _isotropic_columns(loss.features, prior)
-    maps, results = start, []
+    prior, maps, results = (
+        prior.for_maps_of(loss.features.width, loss.features.fit_intercept),
+        start,
+        [],
+    )
 
     def update(alpha: float) -> float:
         nonlocal maps
@@ -42,12 +47,12 @@ def maximize_logistic_evidence(
     return results[-1], maps
 
 
-def _isotropic_columns(features: Any, prior: Prior) -> tuple[np.ndarray, int]:
+def _isotropic_columns(features: Features, prior: Prior) -> tuple[np.ndarray, int]:
     """Return columns that give the same model under R = ½|w|², but for the first few.
 
     Those, whose number is returned too, are free: the intercept, and each connected part's mean.
     """
-    n_rows, n_columns = features.shape
+    X, (n_rows, n_columns) = features.matrix, features.matrix.shape
     rank = min(n_rows, n_columns)
     is_kernel_only = prior.graph is None and n_rows <= n_columns
     require_memory(
@@ -58,17 +63,16 @@ def _isotropic_columns(features: Any, prior: Prior) -> tuple[np.ndarray, int]:
     hessian = replace(prior, alpha=1.0).expand(np.zeros((1, n_columns)))[1]
     parts = prior.graph.components() if prior.graph else np.arange(n_columns)
     members = sparse.csc_array((np.ones(n_columns), (np.arange(n_columns), parts)))
-    flat = members[:, np.flatnonzero(hessian.own[0] * np.ones(n_columns) @ members == 0)]
-    free = _dense(features @ flat)
+    flat = members[:, : 0 if prior.decay else None]
+    free = dense(X @ flat)
     if prior.graph is None:
-        X = features[:, prior.voxels]
-        columns = _root(_dense(X @ X.T)) if is_kernel_only else _dense(X)
+        columns = _root(dense(X @ X.T)) if is_kernel_only else dense(X)
     elif n_rows > n_columns:
-        values, vectors = np.linalg.eigh(hessian.matrix(n_columns))
-        columns = features @ (vectors[:, flat.shape[1] :] / np.sqrt(values[flat.shape[1] :]))
+        values, vectors = np.linalg.eigh(hessian.matrices(n_columns)[0])
+        columns = X @ (vectors[:, flat.shape[1] :] / np.sqrt(values[flat.shape[1] :]))
     else:
         X, inverse = (
-            _dense(features) - (free / flat.sum(axis=0)) @ flat.T,
+            dense(X) - (free / flat.sum(axis=0)) @ flat.T,
             reciprocal(hessian.diagonal()),
         )
         solved = conjugate_gradient(
@@ -79,12 +83,8 @@ def _isotropic_columns(features: Any, prior: Prior) -> tuple[np.ndarray, int]:
             reduction=1e-4,
         )
         columns = _root(X @ solved.T)
-    free = linalg.orth(free)
+    free = linalg.orth(np.column_stack([free, np.full(n_rows, float(features.fit_intercept))]))
     return np.hstack([free, columns]), free.shape[1]
-
-
-def _dense(matrix: Any) -> np.ndarray:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
 def _root(kernel: np.ndarray) -> np.ndarray:
@@ -94,22 +94,16 @@ def _root(kernel: np.ndarray) -> np.ndarray:
 
 def _curvatures(loss: LogisticLoss, columns: np.ndarray, n_free: int) -> tuple[np.ndarray, float]:
     """Return the Hessian's eigenvalues once the free weights have adapted, and their count."""
-    expected = np.hstack([tile.expected for tile in loss.tiles]).clip(0, 1)
-    weight, n_outputs, n_columns = loss.weight, len(expected), columns.shape[1]
-    is_free = np.arange(n_columns) < n_free
-    if n_outputs > 1 and n_outputs * n_columns <= _MAX_JOINT_WEIGHTS:
-        hessian = linalg.block_diag(*(weighted_gram(columns, weight * p) for p in expected))
-        for start in range(0, len(columns), 2048):
-            rows = slice(start, start + 2048)
-            joint = (expected[:, rows] * np.sqrt(weight[rows]))[:, None] * columns[rows].T
-            joint = joint.reshape(len(hessian), -1)
-            hessian -= joint @ joint.T
+    expected, weight, width = loss.expected, loss.weight, columns.shape[1]
+    n_outputs, is_free = len(expected), np.arange(width) < n_free
+    if n_outputs == 1 or n_outputs * width <= _MAX_JOINT_WEIGHTS:
+        hessian = joint_hessian(columns, expected, weight, width)
         return _profiled_spectrum(hessian, np.tile(is_free, n_outputs)), 1.0
     # K classes have K − 1 independent maps. Their K blocks stand for those exactly when the classes
     # are equally likely.
-    count = (n_outputs - 1) / n_outputs or 1.0
+    count = (n_outputs - 1) / n_outputs
     spectra = thread_map(
-        lambda p: _profiled_spectrum(weighted_gram(columns, weight * p * (1 - p)), is_free),
+        lambda p: _profiled_spectrum(weighted_gram(columns, weight * p * (1 - p), width), is_free),
         expected,
     )
     return np.concatenate(spectra) / count, count

@@ -37,7 +37,8 @@ class LeastSquares:
     levels: np.ndarray
     coef: np.ndarray  # (n_voxels, n_columns)
     coordinates: np.ndarray  # (rank of the penalised columns, n_voxels)
-    fold_coordinates: np.ndarray  # each fold's share of them
+    fold_bases: np.ndarray  # (n_folds, n_levels, n_rows, rank): see `training_basis`
+    fold_coordinates: np.ndarray  # (n_folds, rank, n_voxels): the series' products with them
     rss: np.ndarray
     variance: np.ndarray
     constant: np.ndarray  # nothing is left once the nuisance columns are removed
@@ -147,6 +148,7 @@ def fit_least_squares(
         levels,
         coef=np.empty((n_voxels, design.X.shape[1])),
         coordinates=np.empty((rank, n_voxels)),
+        fold_bases=np.array([[white.training_basis(rows) for white in designs] for rows in folds]),
         fold_coordinates=np.empty((len(folds), rank, n_voxels)),
         rss=np.empty(n_voxels),
         variance=np.empty(n_voxels),
@@ -158,8 +160,8 @@ def fit_least_squares(
     def fit_chunk(white: WhiteDesign, voxels: np.ndarray) -> None:
         residuals = white.whitener.whiten(series, voxels)
         nuisance = project_out(white.blocks[:-1], residuals)
-        for shares, rows in zip(fit.fold_coordinates, folds, strict=True):
-            shares[:, voxels] = white.blocks[-1].basis[rows].T @ residuals[rows]
+        if folds:
+            fit.fold_coordinates[..., voxels] = fit.fold_bases[:, levels[voxels[0]]].mT @ residuals
         coordinates = project_out(white.blocks[-1:], residuals)
         rss = sum_of_squares(residuals)
         total = rss + sum_of_squares(coordinates)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02.glm.least_squares import LeastSquares
-from sklearn_nnss02.glm.newton import Solution, minimize, reciprocal
+from sklearn_nnss02.glm.newton import Solution, minimize, reciprocal, rough_step
 from sklearn_nnss02.glm.prior import Curvature, Prior
 from sklearn_nnss02.optimize.conjugate_gradient import Operator, conjugate_gradient
 
@@ -72,6 +72,9 @@ class GaussianLoss:
             return maps * inverse if len(maps) == 1 else basis @ (basis.T @ maps * inverse)
 
         return lambda maps: curvature.add_product(maps, self.product(maps)), precondition
+
+    def newton_step(self, gradient: np.ndarray, curvature: Curvature) -> np.ndarray:
+        return rough_step(*self.newton_system(curvature), gradient)
 
     def ridge_solution(self, alpha: float) -> np.ndarray:
         values, vectors = self.spectra
@@ -138,7 +141,7 @@ def solve_maps(
 def fit_maps(loss: GaussianLoss, prior: Prior, tol: float, max_iter: int) -> Solution:
     """Find the maps from scratch. The edge-preserving prior has local minima: Huber starts it."""
     start = None
-    if prior.convex() is not prior:
+    if not prior.is_convex:
         start = solve_maps(loss, prior.convex(), None, max(tol, _START_ERROR), max_iter).maps
     return solve_maps(loss, prior, start, tol**2 if prior.is_gaussian else tol, max_iter)
 

@@ -1,5 +1,6 @@
 """Minimise a loss plus a prior by Newton's method, with conjugate gradients for each step."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -7,11 +8,11 @@ import numpy as np
 from sklearn_nnss02.glm.prior import Curvature, Prior
 from sklearn_nnss02.optimize.conjugate_gradient import Operator, conjugate_gradient
 
-# A step is worth solving roughly only: the next one starts from a better expansion.
-_STEP_ACCURACY = 0.2
-_MAX_CG_ITERATIONS = 300
-# Under 1e-10 of a step nothing is left to gain.
-_MAX_HALVINGS = 33
+# A step that gains this much more than it promised was too short: the curvature is falling.
+_UNDERSHOOT = 1.17
+# Under a prior that is not convex, single voxels go on tipping between equally good minima long
+# after the map has settled. The descent ends when steps this close to the goal stop shrinking.
+_TRICKLE = 3e3
 
 
 class Loss(Protocol):
@@ -20,11 +21,8 @@ class Loss(Protocol):
     def evaluate(self, maps: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the value and the gradient."""
 
-    def newton_system(self, curvature: Curvature) -> tuple[Operator, Operator]:
-        """Return the product with Hessian + `curvature`, and an approximate inverse of it.
-
-        The Hessian is that at the point last evaluated.
-        """
+    def newton_step(self, gradient: np.ndarray, curvature: Curvature) -> np.ndarray:
+        """Roughly solve (Hessian + curvature)·step = −gradient, at the point last evaluated."""
 
 
 class Solution(NamedTuple):
@@ -33,37 +31,60 @@ class Solution(NamedTuple):
     converged: bool
 
 
+class _Point(NamedTuple):
+    maps: np.ndarray
+    value: float
+    loss_gradient: np.ndarray
+
+
 def reciprocal(diagonal: np.ndarray) -> np.ndarray:
     """Invert a diagonal. Where it is 0 nothing determines the unknown, which then stays put."""
     return np.divide(1.0, diagonal, out=np.zeros(diagonal.shape), where=diagonal > 1e-300)
 
 
+def rough_step(product: Operator, precondition: Operator, gradient: np.ndarray) -> np.ndarray:
+    """Solve for a Newton step roughly, since the next one starts from a better expansion."""
+    return conjugate_gradient(product, precondition, -gradient, 300, reduction=0.2)
+
+
 def minimize(loss: Loss, prior: Prior, start: np.ndarray, gain: float, max_iter: int) -> Solution:
     """Descend until a step promises to lower the objective by less than `gain`."""
-    maps, caution = start, 1.0
-    value, loss_gradient = loss.evaluate(maps)
-    value += prior.value(maps)
+
+    def visit(maps: np.ndarray) -> _Point:
+        value, gradient = loss.evaluate(maps)
+        return _Point(maps, value + prior.value(maps), gradient)
+
+    point, caution, promise = visit(start), 1.0, np.inf
     for n_iter in range(1, max_iter + 1):
-        gradient, curvature = prior.expand(maps, caution)
-        gradient += loss_gradient
-        product, precondition = loss.newton_system(curvature)
-        step = conjugate_gradient(
-            product, precondition, -gradient, _MAX_CG_ITERATIONS, reduction=_STEP_ACCURACY
-        )
-        promise = -0.5 * np.vdot(gradient, step)
-        # Below this the values differ by rounding only, and cannot judge a step.
-        rounding = 1e-14 * abs(value)
+        gradient, curvature = prior.expand(point.maps, caution)
+        gradient += point.loss_gradient
+        step = loss.newton_step(gradient, curvature)
+        promise, last_promise = -0.5 * float(np.vdot(gradient, step)), promise
         if promise <= gain:
-            return Solution(maps + step, n_iter, True)
-        for halvings in range(_MAX_HALVINGS):
-            length = 0.5**halvings
-            trial = maps + length * step
-            trial_value, loss_gradient = loss.evaluate(trial)
-            trial_value += prior.value(trial)
-            if trial_value <= value - 0.2 * length * promise + rounding:
-                break
-        else:
-            return Solution(maps, n_iter, True)
-        maps, value = trial, trial_value
-        caution = min(1.0, 4 * caution) if halvings else max(caution / 2, 1e-3)
-    return Solution(maps, max_iter, False)
+            return Solution(point.maps + step, n_iter, True)
+        if not prior.is_convex and last_promise < promise < _TRICKLE * gain:
+            return Solution(point.maps, n_iter, True)
+        following, length = _line_search(visit, point, step, promise)
+        if following is None:
+            return Solution(point.maps, n_iter, True)
+        point = following
+        caution = min(1.0, 4 * caution) if length < 1 else max(caution / 2, 1e-3)
+    return Solution(point.maps, max_iter, False)
+
+
+def _line_search(
+    visit: Callable[[np.ndarray], _Point], origin: _Point, step: np.ndarray, promise: float
+) -> tuple[_Point | None, float]:
+    """Return a lower point, which is the last one visited, and the length of the step to it."""
+    # Values closer than this differ by rounding only, and cannot judge a step.
+    rounding = 1e-14 * abs(origin.value)
+    point, length = visit(origin.maps + step), 1.0
+    if origin.value - point.value > _UNDERSHOOT * promise + rounding:
+        longer = visit(origin.maps + 2 * step)
+        return (longer, 2.0) if longer.value < point.value else (visit(point.maps), 1.0)
+    while not point.value <= origin.value - 0.2 * length * promise + rounding:
+        length /= 2
+        if length < 1e-10:
+            return None, length
+        point = visit(origin.maps + length * step)
+    return point, length

@@ -30,14 +30,16 @@ class Curvature(NamedTuple):
             return own
         return own + self.graph.collect(self.edges, 1.0).mean(axis=0)
 
-    def matrix(self, size: int) -> np.ndarray:
-        """Return the dense matrix, averaged over the maps."""
-        matrix = np.zeros((size, size))
-        matrix.flat[:: size + 1] = self.diagonal()
+    def matrices(self, size: int) -> np.ndarray:
+        """Return the dense matrix: one for all maps, or one for each."""
+        matrices = np.zeros((max(len(self.own), len(self.edges)), size, size))
+        diagonals = matrices.reshape(len(matrices), -1)[:, :: size + 1]
+        diagonals += self.own
         if self.graph is not None:
             heads, tails = self.graph.heads, self.graph.tails
-            matrix[heads, tails] = matrix[tails, heads] = -self.edges.mean(axis=0)
-        return matrix
+            matrices[:, heads, tails] = matrices[:, tails, heads] = -self.edges
+            diagonals += self.graph.collect(self.edges, 1.0)
+        return matrices
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,10 @@ class Prior:
     def is_ridge(self) -> bool:
         return self.graph is None and self.sign is None
 
+    @property
+    def is_convex(self) -> bool:
+        return not isinstance(self.edge, Welsch)
+
     def convex(self) -> "Prior":
         """Return the prior itself, or the Huber prior in place of the edge-preserving one."""
         return replace(self, edge=Huber(self.edge.scale)) if isinstance(self.edge, Welsch) else self
@@ -75,10 +81,10 @@ class Prior:
         """Return the prior under which the marked voxels have no neighbours."""
         return replace(self, graph=self.graph.without(voxels)) if self.graph else self
 
-    def with_intercept(self, size: int) -> "Prior":
-        """Return the prior for maps of this `size`, whose last entry is free."""
+    def for_maps_of(self, size: int, has_intercept: bool) -> "Prior":
+        """Return the prior for maps of this `size`, whose last entry may be a free intercept."""
         graph = self.graph._replace(n_voxels=size) if self.graph else None
-        return replace(self, graph=graph, has_intercept=True)
+        return replace(self, graph=graph, has_intercept=has_intercept)
 
     def penalty(self, maps: np.ndarray) -> float:
         """Return R."""
@@ -97,24 +103,18 @@ class Prior:
         gradient = self.alpha * self.decay * maps
         own, edges = np.full((1, 1), self.alpha * self.decay), np.empty((1, 0))
         if self.sign:
-            gradient += self.sign.gradient(maps)
-            own = own + _blend(self.sign, maps, caution)
+            slope, bend, bound = self.sign.derivatives(maps)
+            gradient += slope
+            own = own + np.maximum(bend, caution * bound)
         if self.has_intercept:
             own = own * np.ones(maps.shape[1])
             gradient[:, -1] = own[:, -1] = 0.0
         if self.graph:
-            steps, closeness = self.graph.differences(maps), self.graph.closeness
-            gradient += self.graph.collect(
-                self.edge.gradient(steps) * (self.alpha * closeness), -1.0
-            )
-            edges = self.alpha * closeness[None] ** 2
-            if not isinstance(self.edge, Quadratic):
-                edges = edges * _blend(self.edge, steps, caution)
+            slope, bend, bound = self.edge.derivatives(self.graph.differences(maps))
+            pull = self.alpha * self.graph.closeness[None]
+            gradient += self.graph.collect(slope * pull, -1.0)
+            edges = np.maximum(bend, caution * bound) * (pull * self.graph.closeness)
         return gradient, Curvature(self.graph, edges, own)
-
-
-def _blend(penalty: Penalty, x: np.ndarray, caution: float) -> np.ndarray:
-    return np.maximum(penalty.curvature(x), caution * penalty.bound(x))
 
 
 def make_prior(

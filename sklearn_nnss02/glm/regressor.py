@@ -215,7 +215,7 @@ class RegularizedGLMRegressor(MultiOutputMixin, RegressorMixin, BaseGLM):
             fit = fit_least_squares(
                 design, series, self.ar1_, folds=folds, n_images=n_images, n_jobs=self.n_jobs
             )
-            coef = self._regularize(fit, prior.without(fit.constant), folds)
+            coef = self._regularize(fit, prior.without(fit.constant))
         self._store(fit, coef, 0 if is_vector else slice(None))
         return self
 
@@ -231,7 +231,7 @@ class RegularizedGLMRegressor(MultiOutputMixin, RegressorMixin, BaseGLM):
         is_series = any(hint is not None for hint in (self.mask, runs, scans))
         return self.noise_model == "ar1" or (self.noise_model == "auto" and is_series)
 
-    def _regularize(self, fit: LeastSquares, prior: Prior, folds: list[np.ndarray]) -> np.ndarray:
+    def _regularize(self, fit: LeastSquares, prior: Prior) -> np.ndarray:
         """Choose α, measure what the prior does to noise, and return all coefficients."""
         units = standard_errors(fit, shared=self._prior_name == "ridge")
         self.scale_ = np.zeros(self.n_features_in_)
@@ -241,7 +241,7 @@ class RegularizedGLMRegressor(MultiOutputMixin, RegressorMixin, BaseGLM):
             return fit.with_penalized(fit.coef[:, fit.design.penalized] * ~fit.constant[:, None])
         problem = MapProblem(fit, units, prior.is_ridge)
         if self.alpha == "cv":
-            search = cross_validate(problem, prior, folds, self.max_iter, self.n_jobs)
+            search = cross_validate(problem, prior, self.max_iter, self.n_jobs)
             self.alpha_, self.alphas_, self.cv_errors_ = search
         elif self.alpha == "evidence":
             # As in BayesianRidge, the intercept takes no degree of freedom from the noise.

@@ -4,14 +4,20 @@
 `Quadratic`, `Huber` and `Welsch` are the smooth, Huber and edge-preserving priors. All three are
 ½x² near zero.
 
-Besides ρ′ (`gradient`) and ρ″ (`curvature`), each has a `bound`: the curvature of a parabola that
-touches ρ at x and lies above it everywhere, so that minimising the parabola always lowers ρ.
+Besides ρ′ and ρ″, each gives a `bound`: the curvature of a parabola that touches ρ at x and lies
+above it everywhere, so that minimising the parabola always lowers ρ.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+
+
+class Derivatives(NamedTuple):
+    gradient: np.ndarray
+    curvature: np.ndarray | float
+    bound: np.ndarray | float
 
 
 @dataclass(frozen=True)
@@ -24,10 +30,8 @@ class Quadratic:
     def gradient(self, x: np.ndarray) -> np.ndarray:
         return x
 
-    def curvature(self, x: np.ndarray) -> np.ndarray:
-        return np.ones_like(x)
-
-    bound = curvature
+    def derivatives(self, x: np.ndarray) -> Derivatives:
+        return Derivatives(self.gradient(x), 1.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -37,17 +41,12 @@ class Huber:
     scale: float
 
     def value(self, x: np.ndarray) -> float:
-        slope = self.gradient(x)
+        slope = np.clip(x, -self.scale, self.scale)
         return float(np.vdot(slope, x) - 0.5 * np.vdot(slope, slope))
 
-    def gradient(self, x: np.ndarray) -> np.ndarray:
-        return np.clip(x, -self.scale, self.scale)
-
-    def curvature(self, x: np.ndarray) -> np.ndarray:
-        return (np.abs(x) <= self.scale).astype(x.dtype)
-
-    def bound(self, x: np.ndarray) -> np.ndarray:
-        return self.scale / np.maximum(np.abs(x), self.scale)
+    def derivatives(self, x: np.ndarray) -> Derivatives:
+        bound = self.scale / np.maximum(np.abs(x), self.scale)
+        return Derivatives(x * bound, np.floor(bound), bound)
 
 
 @dataclass(frozen=True)
@@ -57,21 +56,19 @@ class Welsch:
     scale: float
 
     def value(self, x: np.ndarray) -> float:
-        return -(self.scale**2) * float(np.expm1(self._exponent(x)).sum())
-
-    def gradient(self, x: np.ndarray) -> np.ndarray:
-        return x * self.bound(x)
-
-    def curvature(self, x: np.ndarray) -> np.ndarray:
         exponent = self._exponent(x)
-        return (1 + 2 * exponent) * np.exp(exponent)
+        return -(self.scale**2) * float(np.expm1(exponent, out=exponent).sum())
 
-    def bound(self, x: np.ndarray) -> np.ndarray:
-        return np.exp(self._exponent(x))
+    def derivatives(self, x: np.ndarray) -> Derivatives:
+        exponent = self._exponent(x)
+        bound = np.exp(exponent)
+        return Derivatives(x * bound, (2 * exponent + 1) * bound, bound)
 
     def _exponent(self, x: np.ndarray) -> np.ndarray:
+        exponent = np.square(x)
+        exponent *= -0.5 / self.scale**2
         # e⁻⁸⁰ is zero for every purpose, and keeps slow denormal numbers out of the solvers.
-        return np.maximum(np.square(x) * (-0.5 / self.scale**2), -80.0)
+        return exponent.clip(-80.0, 0.0, out=exponent)
 
 
 @dataclass(frozen=True)
@@ -84,17 +81,12 @@ class Sign:
         z = x / self.scale
         return float((np.log1p(np.exp(-np.abs(z))) - np.minimum(z, 0)).sum())
 
-    def gradient(self, x: np.ndarray) -> np.ndarray:
-        return expit(-x / self.scale) / -self.scale
-
-    def curvature(self, x: np.ndarray) -> np.ndarray:
-        share = expit(x / self.scale)
-        return share * (1 - share) / self.scale**2
-
-    def bound(self, x: np.ndarray) -> np.ndarray:
-        # Jaakkola and Jordan's bound; the floor avoids 0/0 and changes nothing in float64.
-        z = np.maximum(np.abs(x / self.scale), 1e-9)
-        return np.tanh(z / 2) / (2 * self.scale**2 * z)
+    def derivatives(self, x: np.ndarray) -> Derivatives:
+        half = x / (2 * self.scale)
+        tanh, peak = np.tanh(half), 0.25 / self.scale**2
+        # The bound is Jaakkola and Jordan's.
+        ratio = np.divide(tanh, half, out=np.ones_like(half), where=half != 0)
+        return Derivatives((tanh - 1) / (2 * self.scale), peak * (1 - tanh**2), peak * ratio)
 
 
 Penalty = Quadratic | Huber | Welsch | Sign

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, stats
 
 from sklearn_nnss02 import RegularizedGLMRegressor
+from sklearn_nnss02.glm import fixed_effects
 from tests.glm.helpers import block_design, correlation_matrix, difference_matrix, noise
 
 SHAPE = (8, 8, 4)
@@ -40,6 +41,23 @@ def test_least_squares_equals_nilearn(data, weights):
     if ours.stat_type == "t":
         assert_allclose(ours.effect, peer.effect_size(), atol=1e-10)
         assert_allclose(ours.variance, peer.effect_variance(), rtol=1e-8)
+
+
+@pytest.mark.parametrize("weights", [FIRST, BOTH], ids="tF")
+def test_fixed_effects_equal_nilearn(data, weights):
+    runs = [(data[0][rows], data[1][rows]) for rows in (slice(60), slice(60, None))]
+    model = spatial(alpha=0, noise_model="ols", fit_intercept=False)
+    ours = fixed_effects([model.fit(X, y).contrast(weights) for X, y in runs])
+    first, second = (compute_contrast(*run_glm(y, X, "ols"), np.array(weights)) for X, y in runs)
+    assert_allclose(ours.z_score, (first + second).z_score(), atol=1e-8)
+    with pytest.raises(ValueError, match="same kind"):
+        fixed_effects([model.contrast(FIRST), model.contrast(BOTH)])
+
+
+def test_f_does_not_depend_on_the_units_of_the_columns(data):
+    X, y = data
+    scaled = spatial().fit(X * [1e5, 1e-4, 1, 1, 1], y)
+    assert_allclose(scaled.contrast(BOTH).stat, spatial().fit(X, y).contrast(BOTH).stat, atol=1e-3)
 
 
 def test_unregularised_contrast_is_generalised_least_squares(data):

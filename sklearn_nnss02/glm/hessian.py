@@ -1,0 +1,74 @@
+"""Dense Hessians of the log-loss, whole or class by class."""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotri
+
+from sklearn_nnss02.glm.features import dense
+
+_ROWS_AT_ONCE = 1024
+# A share of the diagonal that is added, so that redundant columns do not break the factorisation.
+_JITTER = 1e-10
+
+
+def cost(n_rows: int, size: int) -> float:
+    """Return the rough time in nanoseconds to build and factorise a Hessian of this size."""
+    return 2e4 + size * (n_rows * (1.5 + 0.025 * size) + size * (5 + 0.03 * size))
+
+
+def _scaled_rows(X: Any, factor: np.ndarray, width: int) -> np.ndarray:
+    """Return factor·X, row by row, with a column of ones appended if `width` leaves room."""
+    scaled = np.empty((X.shape[0], width))
+    scaled[:, -1] = factor
+    np.multiply(dense(X), factor[:, None], out=scaled[:, : X.shape[1]])
+    return scaled
+
+
+def weighted_gram(
+    X: Any, weight: np.ndarray, width: int, rows: np.ndarray | None = None
+) -> np.ndarray:
+    """Return Σ weight·x·xᵀ, over all rows or the given ones. `weight` has an entry for each."""
+    gram, root = np.zeros((width, width)), np.sqrt(np.abs(weight))
+    for start in range(0, len(root), _ROWS_AT_ONCE):
+        part = slice(start, start + _ROWS_AT_ONCE)
+        scaled = _scaled_rows(X[part if rows is None else rows[part]], root[part], width)
+        gram += scaled.T @ scaled
+    return gram
+
+
+def joint_hessian(X: Any, expected: np.ndarray, weight: np.ndarray, width: int) -> np.ndarray:
+    """Return the Hessian in all weights, class after class, at the probabilities `expected`."""
+    n_outputs = len(expected)
+    if n_outputs == 1:
+        return weighted_gram(X, weight * expected[0] * (1 - expected[0]), width)
+    hessian = np.zeros((n_outputs * width,) * 2)
+    for start in range(0, len(weight), _ROWS_AT_ONCE):
+        part = slice(start, start + _ROWS_AT_ONCE)
+        scaled = _scaled_rows(X[part], np.sqrt(weight[part]), width).T.copy()
+        joint = (expected[:, None, part] * scaled).reshape(len(hessian), -1)
+        hessian -= joint @ joint.T
+    # Probabilities add up to 1, so each row of blocks adds up to 0.
+    own = own_blocks(hessian, n_outputs)
+    own[:] = 0.0
+    own -= hessian.reshape(n_outputs, width, n_outputs, width).sum(axis=2)
+    return hessian
+
+
+def own_blocks(hessian: np.ndarray, n_outputs: int) -> np.ndarray:
+    """Return a view of the blocks on the diagonal."""
+    return np.einsum("kikj->kij", hessian.reshape((n_outputs, len(hessian) // n_outputs) * 2))
+
+
+def cholesky(matrix: np.ndarray) -> np.ndarray:
+    """Return the upper factor of a positive semi-definite matrix, which is overwritten."""
+    diagonal = matrix.diagonal()
+    matrix.flat[:: len(matrix) + 1] = np.where(diagonal > 1e-300, diagonal * (1 + _JITTER), 1.0)
+    return dpotrf(matrix.T, overwrite_a=True)[0]
+
+
+def inverse(matrix: np.ndarray) -> np.ndarray:
+    """Return the inverse of a positive semi-definite matrix, which is overwritten."""
+    upper = dpotri(cholesky(matrix), overwrite_c=True)[0]
+    upper.flat[:: len(upper) + 1] /= 2
+    return upper + upper.T
