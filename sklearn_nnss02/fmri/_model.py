@@ -1,0 +1,111 @@
+"""A subject's fitted runs: the link between named columns, the regressor's arrays and images."""
+
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from nibabel import Nifti1Image
+from sklearn.base import clone
+
+from sklearn_nnss02.fmri._contrasts import contrast_weights
+from sklearn_nnss02.fmri._design import Design, JointDesign
+from sklearn_nnss02.fmri._images import open_runs, unmask
+from sklearn_nnss02.fmri._series import Series, SeriesReader
+from sklearn_nnss02.glm import RegularizedGLMRegressor, fixed_effects
+
+
+class SubjectModel(NamedTuple):
+    """It holds neither data frames nor images, so that a saved model outlives their classes."""
+
+    joint_fit: RegularizedGLMRegressor
+    run_fits: list[RegularizedGLMRegressor]  # only for several runs without a prior
+    designs: list[Design]
+    mask: np.ndarray
+    affine: np.ndarray
+    mean: np.ndarray
+    reader: SeriesReader
+    data: np.ndarray | list[str]  # the series, or the files to read them from
+    checksum: int  # of the series, if they are not kept
+
+    def image(self, values: np.ndarray, left_out: float = 0.0) -> Nifti1Image:
+        return unmask(values, self.joint_fit.mask, self.mask * left_out, self.affine)
+
+    def contrast(self, contrast_def: Any, stat_type: Any, regularized: bool = True) -> Any:
+        tables = self._weights(contrast_def)
+        if self.run_fits:
+            per_run = tables if len(tables) > 1 else tables * len(self.designs)
+            runs = zip(per_run, self.designs, self.run_fits, strict=True)
+            used = [(table, design.columns, fit) for table, design, fit in runs if not table.empty]
+            # Otherwise some run lacks a condition, and only the joint fit can compare them.
+            if all(table.columns.isin(columns).all() for table, columns, _ in used):
+                return fixed_effects([_contrast_by_name(*run, stat_type) for run in used])
+        joint = JointDesign(self.designs)
+        weights = joint.weights(tables)
+        has_prior = bool(regularized and weights[:, : len(joint.conditions)].any())
+        return self.joint_fit.contrast(weights, stat_type, regularized=has_prior)
+
+    def permutation_test(self, contrast_def: Any, **options: Any) -> Any:
+        joint = JointDesign(self.designs)
+        weights = joint.weights(self._weights(contrast_def))
+        return self.joint_fit.permutation_test(
+            joint.X, self._series(), weights, runs=joint.runs, scans=joint.scans, **options
+        )
+
+    def predicted(self) -> Iterator[np.ndarray]:
+        """Yield each run's fitted series."""
+        if self.run_fits:
+            return (fit.predict(d.X) for fit, d in zip(self.run_fits, self.designs, strict=True))
+        joint = JointDesign(self.designs)
+        return (self.joint_fit.predict(joint.X[rows]) for rows in joint.rows)
+
+    def observed_and_predicted(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        series = self._series()
+        observed = (series[rows] for rows in JointDesign(self.designs).rows)
+        return zip(observed, self.predicted(), strict=True)
+
+    def _weights(self, contrast_def: Any) -> list[pd.DataFrame]:
+        return contrast_weights(contrast_def, [design.columns for design in self.designs])
+
+    def _series(self) -> np.ndarray:
+        if isinstance(self.data, np.ndarray):
+            return self.data
+        mask_img = Nifti1Image(self.joint_fit.mask.astype(np.uint8), self.affine)
+        scans = [design.scans for design in self.designs]
+        values = self.reader.read(open_runs(self.data), scans, mask_img).values
+        if zlib.crc32(values.data) != self.checksum:
+            raise ValueError(f"The runs have changed since the fit: {self.data}.")
+        return values
+
+
+def fit_subject(
+    designs: list[Design],
+    series: Series,
+    reader: SeriesReader,
+    paths: list[str] | None,
+    **parameters: Any,
+) -> SubjectModel:
+    """Fit all runs jointly. Given `paths`, the model keeps them in place of the series."""
+    joint = JointDesign(designs)
+    regressor = RegularizedGLMRegressor(
+        mask=series.fitted,
+        voxel_size=np.linalg.norm(series.affine[:3, :3], axis=0),
+        nuisance=joint.nuisance,
+        fit_intercept=False,
+        **parameters,
+    ).fit(joint.X, series.values, runs=joint.runs, scans=joint.scans)
+    run_fits = []
+    if len(designs) > 1 and regressor.alpha == 0 and regressor.sign_scale is None:
+        plain = clone(regressor).set_params(nuisance=None)
+        for design, rows in zip(designs, joint.rows, strict=True):
+            run_fits.append(clone(plain).fit(design.X, series.values[rows], scans=design.scans))
+    grid = series.mask, series.affine, series.mean
+    data = (series.values, 0) if paths is None else (paths, zlib.crc32(series.values.data))
+    return SubjectModel(regressor, run_fits, designs, *grid, reader, *data)
+
+
+def _contrast_by_name(
+    table: pd.DataFrame, columns: list[str], fit: RegularizedGLMRegressor, stat_type: Any
+) -> Any:
+    return fit.contrast(table.reindex(columns=columns, fill_value=0.0).to_numpy(), stat_type)
