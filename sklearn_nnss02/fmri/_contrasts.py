@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 from unicodedata import normalize
 
@@ -29,7 +29,7 @@ def contrast_weights(contrast_def: Any, columns: list[list[str]]) -> list[pd.Dat
             f"{len(contrast_def)} contrasts were given for {len(columns)} run(s). A list holds one "
             "contrast per run; give the rows of an F contrast as a two-dimensional array."
         )
-    if len(contrast_def) == 1 and isinstance(contrast_def[0], str):
+    if len(contrast_def) == 1 and isinstance(contrast_def[0], str | Mapping | pd.Series):
         columns = [list(dict.fromkeys(name for run in columns for name in run))]
     tables = [_weights(*pair) for pair in zip(contrast_def, columns, strict=False)]
     if all(table.empty for table in tables):
@@ -42,6 +42,11 @@ def contrast_weights(contrast_def: Any, columns: list[list[str]]) -> list[pd.Dat
 def _weights(definition: Any, names: list[str]) -> pd.DataFrame:
     if isinstance(definition, str):
         definition = parse_expression(definition, names)
+    elif isinstance(definition, Mapping | pd.Series):
+        by_name = {str(name): weight for name, weight in definition.items()}
+        if unknown := [name for name in by_name if name not in names]:
+            raise ValueError(f"The contrast names {unknown}, but the columns are {names}.")
+        definition = [by_name.get(name, 0.0) for name in names]
     rows = np.atleast_2d(np.asarray(definition, dtype=float))
     if rows.ndim > 2 or rows.shape[1] > len(names):
         raise ValueError(f"A contrast of shape {rows.shape} does not fit the columns {names}.")

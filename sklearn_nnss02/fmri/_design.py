@@ -19,7 +19,7 @@ from sklearn_nnss02.fmri._events import (
     read_events,
     warn_of_similar_names,
 )
-from sklearn_nnss02.fmri._images import LONGEST_T_R, header_t_r
+from sklearn_nnss02.fmri._images import LONGEST_T_R, SHORTEST_T_R, header_t_r
 from sklearn_nnss02.fmri._tables import is_number
 
 # The names that nilearn and fMRIPrep give to drifts and confounds.
@@ -117,6 +117,8 @@ class DesignBuilder(NamedTuple):
             raise ValueError(
                 f"t_r={t_r:g} is probably in milliseconds. Give it in seconds: t_r={t_r / 1000:g}."
             )
+        if t_r < SHORTEST_T_R:
+            raise ValueError(f"t_r={t_r:g} is too short for a scan. Give it in seconds.")
         check_events_fit(events, n_scans, t_r, from_header=self.t_r is None)
         first = self.slice_time_ref
         return np.linspace(first * t_r, (n_scans - 1 + first) * t_r, n_scans)
@@ -135,6 +137,8 @@ class DesignBuilder(NamedTuple):
         warn_of_similar_names(names)
         hrf_model = self.hrf_model.lower() if isinstance(self.hrf_model, str) else self.hrf_model
         delays = [0] if self.fir_delays is None else self.fir_delays
+        if hrf_model == "fir" and not 0 <= max(delays, default=-1) < len(times):
+            raise ValueError(f"fir_delays must list delays of less than {len(times)} scans.")
         timing, blocks = events[["onset", "duration", "modulation"]].to_numpy(), []
         for name in names:
             values, columns = compute_regressor(
@@ -229,8 +233,6 @@ class JointDesign:
         shared = pd.concat([f.loc[:, d.is_condition] for f, d in zip(frames, designs, strict=True)])
         own = [f.loc[:, ~d.is_condition] for f, d in zip(frames, designs, strict=True)]
         self.conditions = list(shared)
-        if not self.conditions:
-            raise ValueError("The design has only nuisance columns; there is no effect to map.")
         self.X = np.hstack([shared.fillna(0.0), block_diag(*(part.to_numpy() for part in own))])
         self.names = pd.Index([*self.conditions, *(name for part in own for name in part)])
         self.nuisance = list(range(len(self.conditions), len(self.names)))

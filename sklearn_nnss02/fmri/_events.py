@@ -45,7 +45,9 @@ def read_events(source: Any) -> pd.DataFrame:
        onset  duration trial_type  modulation
     0    6.0       1.5  left hand         1.0
     """
-    if isinstance(source, Mapping):
+    if isinstance(source, Mapping) and {"onset", "duration"} <= source.keys():
+        parts = [_read_one(pd.DataFrame(source))]
+    elif isinstance(source, Mapping):
         parts = [_read_three_columns(path, str(name)) for name, path in source.items()]
     elif isinstance(source, list | tuple):
         parts = [read_events(item) for item in source]

@@ -10,7 +10,6 @@ from sklearn.base import BaseEstimator
 from sklearn_nnss02._core.fitting import fit_method
 from sklearn_nnss02._core.params import (
     Count,
-    Finite,
     Jobs,
     NonNegative,
     Positive,
@@ -25,6 +24,7 @@ from sklearn_nnss02.fmri._model import fit_subject
 from sklearn_nnss02.fmri._series import SeriesReader, split_masker
 from sklearn_nnss02.fmri._tables import is_path
 
+Width = Annotated[float, Range(0, 500)]  # mm; no head is as wide
 _FORWARDED = ("alpha", "prior", "ridge_ratio", "edge_scale", "sign_scale", "noise_model", "n_jobs")
 
 
@@ -151,11 +151,11 @@ class FirstLevelGLM(MapsMixin, BaseEstimator):
         high_pass: NonNegative | None = 0.01,
         drift_order: Count = 1,
         fir_delays: Sequence[Count] | None = None,
-        min_onset: Finite = -24,
+        min_onset: Annotated[float, Range(-3600, 0, "[]")] = -24,
         mask_img: Any = None,
         target_affine: np.ndarray | None = None,
         target_shape: Sequence[PositiveCount] | None = None,
-        smoothing_fwhm: NonNegative | Sequence[NonNegative] | None = None,
+        smoothing_fwhm: Width | Sequence[Width] | None = None,
         memory: Any = None,
         memory_level: Count = 1,
         standardize: bool | Literal["zscore_sample", "psc"] | None = False,

@@ -13,7 +13,8 @@ from nibabel.spatialimages import SpatialImage
 from sklearn_nnss02._core.threads import raise_if_cancelled
 from sklearn_nnss02.fmri._tables import is_path
 
-LONGEST_T_R = 60.0  # seconds; even sparse acquisitions stay far below
+# In seconds. The fastest sequences and the sparsest designs stay well within these.
+SHORTEST_T_R, LONGEST_T_R = 0.01, 60.0
 _SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6, "unknown": 1.0}
 _AFFINE_TOLERANCE = 1e-3  # mm: above the rounding of a float32 header, far below any voxel
 _CHUNK_VALUES = 2**20  # nibabel buffers what it decompresses, so whole runs cost double
@@ -66,7 +67,7 @@ def header_t_r(img: SpatialImage) -> float:
     step = float(str(header.get_zooms()[3]))  # the decimal that the float32 stands for
     t_r = step * _SECONDS.get(unit, np.nan)
     is_unset = unit == "unknown" and step == 1
-    if is_unset or not 0 < t_r <= LONGEST_T_R:
+    if is_unset or not SHORTEST_T_R <= t_r <= LONGEST_T_R:
         raise ValueError(
             f"The image's header gives no usable repetition time (it has {step:g}, unit {unit}). "
             "Pass t_r, in seconds."

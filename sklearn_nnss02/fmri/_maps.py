@@ -1,6 +1,7 @@
 """What a fitted first-level model gives: contrast maps, thresholds, residuals and the report."""
 
 from collections.abc import Sequence
+from math import ceil
 from typing import Any, Literal
 
 import numpy as np
@@ -60,10 +61,10 @@ class MapsMixin:
 
         Parameters
         ----------
-        contrast_def : str, array or list
-            An expression such as ``"left hand - 2-back"``; weights on the first run's columns,
-            padded with zeros; or a 2D array of such rows, for an F test. A list holds one contrast
-            per run, and these may differ only if ``alpha=0``.
+        contrast_def : str, dict, array or list
+            An expression such as ``"left hand - 2-back"``; weights by name; weights on the first
+            run's columns, padded with zeros; or a 2D array of such rows, for an F test. A list
+            holds one contrast per run, and these may differ only if ``alpha=0``.
         stat_type : {"t", "F"}, default=None
             By default t for one row of weights, and F for several.
         output_type : str, default="z_score"
@@ -141,6 +142,10 @@ class MapsMixin:
         model = self._fitted()
         method = choose_height_control(height_control, threshold, model.joint_fit)
         if method == "permutation":
+            if alpha * (n_permutations + 1) < 1:
+                raise ValueError(
+                    f"alpha={alpha:g} needs n_permutations of at least {ceil(1 / alpha) - 1}."
+                )
             test = model.permutation_test(
                 contrast_def,
                 stat_type=stat_type,

@@ -1,5 +1,6 @@
 """A subject's fitted runs: the link between named columns, the regressor's arrays and images."""
 
+import warnings
 import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -88,6 +89,8 @@ def fit_subject(
 ) -> SubjectModel:
     """Fit all runs jointly. Given `paths`, the model keeps them in place of the series."""
     joint = JointDesign(designs)
+    if not joint.conditions and parameters["alpha"] != 0:
+        warnings.warn("The design has only nuisance columns, so no prior applies.", stacklevel=2)
     regressor = RegularizedGLMRegressor(
         mask=series.fitted,
         voxel_size=np.linalg.norm(series.affine[:3, :3], axis=0),

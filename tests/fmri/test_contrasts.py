@@ -51,7 +51,15 @@ def test_invalid_expressions(expression, message):
 def test_awkward_names_and_padded_vectors_agree():
     model = fit(events=make_events(["2-back", "left hand"]))
     expected = fit().compute_contrast("b - a")
-    for contrast in ("left hand - 2-back", np.array([-1, 1]), [-1, 1], [[-1, 1, 0]]):
+    by_name = {"left hand": 1, "2-back": -1}
+    for contrast in (
+        "left hand - 2-back",
+        by_name,
+        pd.Series(by_name),
+        np.array([-1, 1]),
+        [-1, 1],
+        [[-1, 1, 0]],
+    ):
         assert_same(model.compute_contrast(contrast), expected)
 
 
@@ -59,6 +67,7 @@ def test_awkward_names_and_padded_vectors_agree():
     ("contrast", "message"),
     [
         ("a - a", "are zero"),
+        ({"c": 1}, r"names \['c'\]"),
         (np.ones(9), "does not fit the columns"),
         (np.array([1, np.nan]), "finite"),
         (["a", "b"], "2 contrasts were given for 1 run"),

@@ -70,6 +70,7 @@ def test_encodings(tmp_path, encoding):
     [
         lambda frame: frame.convert_dtypes(),
         lambda frame: frame.astype(str),
+        lambda frame: frame.to_dict("list"),
         lambda frame: frame.astype({"trial_type": "category"}).set_axis([7, 7, 2]),
         lambda frame: pl.DataFrame(frame.to_dict("list")),
     ],

@@ -63,8 +63,9 @@ def test_nuisance_columns_are_left_out_of_the_prior():
     assert fit(nuisance=["b"]).conditions_ == ["a"]
     with pytest.raises(ValueError, match=r"no design has: \['c'\]"):
         fit(nuisance=["c"])
-    with pytest.raises(ValueError, match="only nuisance columns"):
-        fit(nuisance=["a", "b"])
+    with pytest.warns(UserWarning, match="only nuisance columns"):
+        model = fit(nuisance=["a", "b"], alpha="cv")
+    assert_same(model.compute_contrast("a"), fit(alpha=0).compute_contrast("a"))
 
 
 @pytest.mark.parametrize(
@@ -72,6 +73,10 @@ def test_nuisance_columns_are_left_out_of_the_prior():
     [
         {"t_r": 0},
         {"t_r": np.nan},
+        {"t_r": 1e-4},
+        {"min_onset": -1e9},
+        {"fir_delays": [1, 100], "hrf_model": "fir"},
+        {"smoothing_fwhm": 1e7},
         {"slice_time_ref": 2},
         {"hrf_model": "boxcar"},
         {"drift_model": "spline"},
@@ -90,6 +95,7 @@ def test_nuisance_columns_are_left_out_of_the_prior():
     ],
     ids=str,
 )
+@pytest.mark.filterwarnings("ignore:High-pass filter")
 def test_invalid_parameters_are_named(parameters):
     with pytest.raises(ValueError, match=next(iter(parameters)).replace("_", "[_ ]")):
         fit(**parameters)

@@ -80,3 +80,8 @@ def test_permutation_finds_the_active_region(prior, control):
 def test_fdr_under_a_nonlinear_prior_points_to_permutation():
     with pytest.raises(ValueError, match="permutation"):
         fit(prior="huber").threshold_contrast("a", height_control="fdr")
+
+
+def test_too_few_permutations_to_reach_the_level_are_refused():
+    with pytest.raises(ValueError, match="n_permutations of at least 99"):
+        fit().threshold_contrast("a", height_control="permutation", alpha=0.01, n_permutations=50)
