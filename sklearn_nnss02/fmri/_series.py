@@ -59,10 +59,7 @@ class SeriesReader(NamedTuple):
         mask = _common_mask(extracts) if given is None else given
         fitted = _usable_voxels(mask, extracts)
         mean = extracts[0].mean.astype(np.float32)
-        # As in nilearn, integers become float32.
-        dtype = np.result_type(
-            np.float32, *(e.values for e in extracts if e.values.dtype.kind == "f")
-        )
+        dtype = np.result_type(*map(_float_type, extracts))
         ends = np.cumsum([len(kept) for kept in scans])
         values = np.empty((ends[-1], np.count_nonzero(fitted)), dtype)
 
@@ -176,6 +173,12 @@ def _by_chunks(change: Any, data: np.ndarray, affine: np.ndarray) -> tuple[np.nd
             result = np.empty((*part.shape[:3], data.shape[3]), dtype, order="F")
         result[..., chunk] = get_data(part)
     return result, part.affine
+
+
+def _float_type(extract: _Extract) -> np.dtype:
+    """Return float32 for integers, as nilearn does, unless they are too large for it."""
+    is_small_integer = extract.values.dtype.kind != "f" and np.abs(extract.mean).max() < 2**22
+    return np.result_type(np.float32, np.float32 if is_small_integer else extract.values.dtype)
 
 
 def _gather(data: np.ndarray, region: np.ndarray) -> np.ndarray:

@@ -75,6 +75,11 @@ def test_the_units_of_the_data_do_not_matter(scale):
     assert_same(z_map(scaled), z_map(), 0.01)
 
 
+def test_large_integers_keep_their_digits():
+    scans = (10 * make_scans() + 1e9).astype(np.int32)
+    assert_same(*(z_map(Nifti1Image(data, AFFINE)) for data in (scans, scans.astype(float))))
+
+
 def test_scaling_by_scan_and_standardising():
     scans = make_scans()
     for parameters, expected in [
