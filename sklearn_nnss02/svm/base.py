@@ -18,6 +18,7 @@ from sklearn_nnss02._core.params import NonNegative, Range
 from sklearn_nnss02._core.threads import thread_count
 from sklearn_nnss02._core.validation import check_fit_input, check_predict_input
 from sklearn_nnss02.objective import Objective
+from sklearn_nnss02.svm.dual import Settings
 from sklearn_nnss02.svm.expansion import (
     SupportVectors,
     canonical,
@@ -28,7 +29,6 @@ from sklearn_nnss02.svm.expansion import (
 from sklearn_nnss02.svm.gram import DenseGram, GivenGram, Gram, SparseGram, squared_distances
 from sklearn_nnss02.svm.kernels import KINDS, LINEAR, POLY, SIGMOID, Kernel
 from sklearn_nnss02.svm.machines import Machines
-from sklearn_nnss02.svm.solver import Settings
 
 Cost = Annotated[float, Range(0, ends="(]")]
 KernelName = Literal["linear", "poly", "rbf", "sigmoid", "precomputed"] | Callable

@@ -1,94 +1,34 @@
-"""SMO over a whole problem: rounds on working sets, fed by a cache of kernel rows."""
+"""SMO over a whole problem, as rounds on working sets.
+
+A round needs the kernel within its working set, and between that set and all other rows. Both come
+from a cache of whole rows while it pays. Otherwise only the first is held, which leaves room for a
+far larger working set, and the second is computed as it is used.
+"""
+
+import math
+from collections.abc import Callable
 
 import numpy as np
 
-from sklearn_nnss02._core.jit import jit
-from sklearn_nnss02._core.threads import raise_if_cancelled, thread_map
+from sklearn_nnss02._core.threads import raise_if_cancelled
 from sklearn_nnss02.svm.dual import Dual, Iterate, extremes, slopes
-from sklearn_nnss02.svm.gram import THREADED_NANOSECONDS, TILE_ENTRIES, Gram
-from sklearn_nnss02.svm.kernels import apply_kernel
-from sklearn_nnss02.svm.smo import KernelRows
-from sklearn_nnss02.svm.working_set import choose_working_set, improve
+from sklearn_nnss02.svm.gram import Gram
+from sklearn_nnss02.svm.row_cache import RowCache
+from sklearn_nnss02.svm.smo import MAX_WORKING_SET, padded
+from sklearn_nnss02.svm.working_set import WorkingSet, choose_working_set, improve
 
 _MIN_BATCH, _MAX_BATCH = 32, 256
 _GROW = 3
-_WS = 1024
-_WHOLE_MATRIX_NANOSECONDS = 2.5e5  # a matrix this cheap is not worth computing in batches
 _MAX_REFINEMENTS = 4
-
-
-class RowCache:
-    """Rows of the kernel matrix in `dtype`, within `n_bytes`."""
-
-    def __init__(self, gram: Gram, dtype: type, n_bytes: float, n_threads: int) -> None:
-        n = len(gram)
-        self.gram, self.n_threads = gram, n_threads
-        self.points = gram.points(dtype=dtype)
-        self.capacity = int(min(n, max(16, n_bytes / (n * np.dtype(dtype).itemsize))))
-        values: np.ndarray = np.empty((self.capacity, n), dtype)
-        self.rows = KernelRows(values, np.full(n, -1), gram.diagonal())
-        self.owner = np.full(self.capacity, -1)
-        self.hand = 0
-        self.n_computed = 0
-
-    def quotas(self) -> tuple[int, int]:
-        """Return how many cached and how many new rows a working set may have.
-
-        Early choices are poor guesses, so batches start small.
-        """
-        size = min(self.capacity, _WS)
-        n_new = min(max(_MIN_BATCH, self.n_computed // _GROW), _MAX_BATCH, max(2, size // 2))
-        return (size if size == len(self.gram) else size - n_new), n_new
-
-    def load(self, members: np.ndarray) -> int:
-        """Compute the missing rows of `members`, and return their number."""
-        missing, slots, self.hand = _assign_slots(members, self.rows.slot, self.owner, self.hand)
-        if len(missing) == 0:
-            return 0
-        gram, batch = self.gram, self.points.take(missing)
-        width = max(256, TILE_ENTRIES * 2 // len(missing) // 64 * 64)
-
-        def fill(start: int) -> None:
-            columns = self.points.take(slice(start, start + width))
-            products = gram.products(batch.values, columns.values)
-            products = products.astype(batch.norms.dtype, copy=False)
-            apply_kernel(
-                gram.kernel, products, batch.norms, columns.norms, self.rows.values, slots, start
-            )
-
-        is_long = len(missing) * len(gram) * gram.entry_nanoseconds > THREADED_NANOSECONDS
-        thread_map(fill, range(0, len(gram), width), self.n_threads if is_long else 1)
-        self.n_computed += len(missing)
-        return len(missing)
-
-
-@jit
-def _assign_slots(
-    members: np.ndarray, slot: np.ndarray, owner: np.ndarray, hand: int
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """Give each member that lacks a slot the next one, round the clock, that no member holds."""
-    pinned = np.empty(len(owner), np.bool_)
-    for k in range(len(owner)):
-        pinned[k] = False
-    for row in members:
-        if slot[row] >= 0:
-            pinned[slot[row]] = True
-    missing, slots = np.empty(len(members), np.intp), np.empty(len(members), np.intp)
-    count = 0
-    for row in members:
-        if slot[row] < 0:
-            while pinned[hand]:
-                hand = (hand + 1) % len(owner)
-            if owner[hand] >= 0:
-                slot[owner[hand]] = -1
-            owner[hand], slot[row], pinned[hand] = row, hand, True
-            missing[count], slots[count] = row, hand
-            count += 1
-    return missing[:count], slots[:count], hand
+# An entry that costs less than this is quicker to compute again than to put in fresh memory,
+_CHEAP_ENTRY_NANOSECONDS = 1.5
+# and allocators hand out blocks up to this size without asking the system.
+_RECYCLED_BYTES = 30 * 2**20
+_MIN_CACHED_ROWS = 1024
 
 
 class Decomposition:
-    """Runs SMO on `point`, in float32 while checks in float64 bear it out."""
+    """Runs SMO on `point`, in float32 for as long as checks in float64 bear it out."""
 
     def __init__(
         self, gram: Gram, dual: Dual, point: Iterate, cache_bytes: float, n_threads: int
@@ -96,62 +36,124 @@ class Decomposition:
         self.gram, self.dual, self.point = gram, dual, point
         self.cache_bytes, self.n_threads = cache_bytes, n_threads
         self.nanoseconds = 0.0
+        self.n_free = self.n_admitted = 0
         self.rounding = gram.rounding()
-        self.cache = self._new_cache(np.float32 if self._suits_float32() else np.float64)
+        self.drift = 0.0  # the weight of rounding errors that later steps do not cancel
+        self._start(np.float32 if self._suits_float32() else np.float64)
 
-    def run(self, tol: float, max_iter: int, budget: float) -> bool:
+    def run(self, tol: float, max_iter: int, should_stop: Callable[[], bool]) -> bool:
         """Go on until the float64 violation is within `tol`, and tell whether it is.
 
-        Stop early at `max_iter` steps or `budget` estimated nanoseconds in all.
+        Stop early at `max_iter` steps or if `should_stop()` before a round.
         """
-        if self.cache.rows.values.dtype == np.float32:
+        if self.dtype is np.float32:
             for _ in range(_MAX_REFINEMENTS):
                 # Aim a little lower, so that the rounding seldom calls for another pass.
-                if not self._iterate(0.95 * tol, max_iter, budget):
+                if not self._iterate(0.95 * tol, max_iter, should_stop):
                     return False
                 if self._correct_doubtful_residuals() <= tol:
                     return True
-            del self.cache
-            self.cache = self._new_cache(np.float64)
+            self._start(np.float64)
             self.point.residual = exact_residual(self.gram, self.dual, self.point, self.n_threads)
-        return self._iterate(tol, max_iter, budget)
-
-    def _new_cache(self, dtype: type) -> RowCache:
-        return RowCache(self.gram, dtype, self.cache_bytes, self.n_threads)
+        return self._iterate(tol, max_iter, should_stop)
 
     def _suits_float32(self) -> bool:
         """Tell whether float32 has the range, and rounding times C is small beside the target."""
         left, right = self.rounding
-        cost = float(np.max(self.dual.upper - self.dual.lower))
-        scale = float(np.abs(self.dual.target).max())
-        in_range = (
-            1e-6 < right.max() < 1e6 and 1e-6 < scale < 1e6 and 1e-12 < self.gram.norms.max() < 1e12
-        )
-        return in_range and cost * left.mean() * right.mean() < 0.01 * scale
+        scale = np.abs(self.dual.target).max()
+        in_range = all(1e-8 < size < 1e8 for size in (scale, right.max(), self.gram.norms.max()))
+        cost = (self.dual.upper - self.dual.lower).max()
+        return in_range and cost * left.sum() * right.sum() < 0.01 * scale * len(left) ** 2
 
-    def _iterate(self, tol: float, max_iter: int, budget: float) -> bool:
-        dual, point, cache, n = self.dual, self.point, self.cache, len(self.gram)
+    def _start(self, dtype: type) -> None:
+        n, itemsize = len(self.gram), np.dtype(dtype).itemsize
+        is_cheap = self.gram.entry_nanoseconds < _CHEAP_ENTRY_NANOSECONDS
+        n_bytes = min(self.cache_bytes, _RECYCLED_BYTES) if is_cheap else self.cache_bytes
+        capacity = int(min(n, n_bytes / itemsize / padded(n)))
+        self.dtype = dtype
+        self.cache: RowCache | None = None
+        self.memory: np.ndarray = np.empty(0, dtype)
+        self.at_hand = np.full(n, -1)
+        if capacity >= min(n, _MIN_CACHED_ROWS):
+            self.cache = RowCache(self.gram, np.empty(capacity * padded(n), dtype), self.n_threads)
+            self.at_hand = self.cache.rows.slot
+        self.max_size = int(min(max(64, math.sqrt(self.cache_bytes / itemsize)), MAX_WORKING_SET))
+
+    def _iterate(self, tol: float, max_iter: int, should_stop: Callable[[], bool]) -> bool:
         while True:
             raise_if_cancelled()
-            working = choose_working_set(
-                dual, point.beta, point.residual, cache.rows.slot, *cache.quotas()
-            )
+            working = self._choose()
             if working.violation <= tol:
                 return True
-            if point.n_iter >= max_iter or self.nanoseconds >= budget:
+            if should_stop() or self.point.n_iter >= max_iter:
                 return False
-            n_computed = cache.load(working.members)
-            n_steps, n_changed = improve(
-                dual, point.beta, point.residual, cache.rows, working, tol, max_iter - point.n_iter
+            run_round = self._cached_round if self.cache else self._uncached_round
+            n_steps, n_changed = run_round(working, tol, max_iter - self.point.n_iter)
+            self.point.n_iter += n_steps
+            self.nanoseconds += (
+                2e4 + 10 * len(self.gram) + n_steps * (50 + len(working.members) / 4)
             )
             if n_changed == 0:
                 return False
-            point.n_iter += n_steps
-            self.nanoseconds += (
-                1e4
-                + n_steps * (50 + 0.2 * len(working.members))
-                + n * (10 + 0.15 * n_changed + n_computed * self.gram.entry_nanoseconds)
-            )
+
+    def _choose(self) -> WorkingSet:
+        n = len(self.gram)
+        if self.cache and self.cache.capacity < n and self.n_free > 0.6 * self.cache.capacity:
+            self.cache = None
+        size = min(self.cache.capacity, self.max_size) if self.cache else self.max_size
+        # Early choices are poor guesses, so batches start small.
+        n_new = min(max(_MIN_BATCH, self.n_admitted // _GROW), size // 2)
+        n_new = min(n_new, _MAX_BATCH if self.cache else max(2 * _MAX_BATCH, self.n_free // 4))
+        working = choose_working_set(
+            self.dual, self.point.beta, self.point.residual, self.at_hand,
+            n if size >= n else size - n_new, n_new,
+        )  # fmt: skip
+        self.n_free = working.n_free
+        self.n_admitted += n_new
+        return working
+
+    def _cached_round(self, working: WorkingSet, tol: float, max_steps: int) -> tuple[int, int]:
+        assert self.cache
+        n_computed = self.cache.load(working.members)
+        n_steps, n_changed = improve(
+            self.dual,
+            self.point.beta,
+            self.point.residual,
+            self.cache.rows,
+            working,
+            tol,
+            max_steps,
+        )
+        self.nanoseconds += len(self.gram) * (
+            n_changed / 6 + n_computed * self.gram.entry_nanoseconds
+        )
+        return n_steps, n_changed
+
+    def _uncached_round(self, working: WorkingSet, tol: float, max_steps: int) -> tuple[int, int]:
+        members, point, n = working.members, self.point, len(self.gram)
+        size = len(members)
+        if len(self.memory) < size * padded(size):
+            side = _RECYCLED_SIDE if size <= _RECYCLED_SIDE else min(n, self.max_size)
+            self.memory = np.empty(side * padded(side), self.dtype)
+        local, everyone = (
+            RowCache(self.gram.take(members), self.memory, self.n_threads),
+            np.arange(size),
+        )
+        local.load(everyone)
+        beta = point.beta[members]
+        n_steps, n_changed = improve(
+            self.dual.take(members), beta, point.residual[members], local.rows,
+            working._replace(members=everyone), tol, max_steps,
+        )  # fmt: skip
+        change = np.zeros(n)
+        change[members] = beta - point.beta[members]
+        point.beta[members] = beta
+        point.residual -= self.gram.dot(change, np.arange(n), self.n_threads, self.dtype)
+        self.drift += self.rounding[1] @ np.abs(change)
+        self.at_hand = np.full(n, -1)
+        self.at_hand[members] = 0
+        self.nanoseconds += (size**2 + n * n_changed) * self.gram.entry_nanoseconds
+        return n_steps, n_changed
 
     def _correct_doubtful_residuals(self) -> float:
         """Recompute in float64 the residuals that might be violations, and return the violation."""
@@ -159,11 +161,14 @@ class Decomposition:
         left, right = self.rounding
         rise, fall = slopes(dual, beta, residual)
         bias = extremes(rise, fall, dual.has_bias)[2]
-        error = left * (right @ np.abs(beta))
+        error = left * max(right @ np.abs(beta), self.drift)
         doubtful = np.flatnonzero((rise + error >= bias) | (fall - error <= bias))
         residual[doubtful] = dual.target[doubtful] - self.gram.dot(beta, doubtful, self.n_threads)
         high, low, _ = extremes(*slopes(dual, beta, residual), dual.has_bias)
         return high - low
+
+
+_RECYCLED_SIDE = 2700
 
 
 def exact_residual(gram: Gram, dual: Dual, point: Iterate, n_threads: int) -> np.ndarray:

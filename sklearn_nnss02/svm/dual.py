@@ -26,6 +26,16 @@ class Dual(NamedTuple):
         return Dual(self.target[rows], self.lower[rows], self.upper[rows], *self[3:])
 
 
+class Settings(NamedTuple):
+    solver: str
+    tol: float
+    aim: float  # the violation to stop at, which may be below `tol`
+    max_iter: int
+    hard: bool
+    cache_bytes: float
+    n_threads: int
+
+
 @dataclass
 class Iterate:
     """A feasible point, which solvers improve in place."""
@@ -34,6 +44,17 @@ class Iterate:
     residual: np.ndarray
     n_iter: int = 0
     solver: str = "smo"
+
+
+def require_separable(dual: Dual, beta: np.ndarray, settings: Settings) -> None:
+    """Refuse a hard margin whose β nears its stand-in for infinity: the dual is unbounded."""
+    if settings.hard and np.abs(beta).max() > 0.1 * max(dual.upper.max(), -dual.lower.min()):
+        is_tube = dual.upper[0] > 0 > dual.lower[0]
+        problem = "No function fits within epsilon" if is_tube else "The classes are not separable"
+        raise ValueError(
+            f"{problem} with this kernel, as far as float64 can tell. Use a soft margin "
+            "(alpha > 0, or a finite C) or a more flexible kernel, and scale the features."
+        )
 
 
 @jit(inline="always")

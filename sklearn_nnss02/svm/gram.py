@@ -22,6 +22,7 @@ from sklearn_nnss02.svm.kernels import (
 
 TILE_ENTRIES = 2**16  # a block of this many stays in the level 2 cache
 THREADED_NANOSECONDS = 1e6  # less work than this does not repay starting threads
+_MAX_COLUMNS = 1024
 Rows = np.ndarray | slice
 ALL = slice(None)
 
@@ -40,17 +41,18 @@ class Points(NamedTuple):
 class Gram(ABC):
     """The kernel matrix of some `rows` of the data. `norms` has their squared norms."""
 
-    def __init__(self, kernel: Kernel, norms: np.ndarray, width: float) -> None:
+    def __init__(self, kernel: Kernel, norms: np.ndarray, n_features: int, width: float) -> None:
         self.kernel = kernel
         self.rows = np.arange(len(norms))
         self.norms = norms
+        self.n_features = n_features
         self.width = width  # terms in an inner product
 
     @abstractmethod
     def points(self, rows: Rows = ALL, dtype: type = np.float64) -> Points: ...
 
     @abstractmethod
-    def products(self, a: Any, b: Any) -> np.ndarray: ...
+    def products(self, a: Points, b: Points) -> np.ndarray: ...
 
     @property
     @abstractmethod
@@ -66,29 +68,36 @@ class Gram(ABC):
         return part
 
     def block(self, a: Points, b: Points) -> np.ndarray:
-        return kernel_values(self.kernel, self.products(a.values, b.values), a.norms, b.norms)
+        return kernel_values(self.kernel, self.products(a, b), a.norms, b.norms)
 
     def matrix(self, rows: Rows = ALL) -> np.ndarray:
         points = self.points(rows)
         return self.block(points, points)
 
-    def dot(self, beta: np.ndarray, rows: np.ndarray, n_threads: int = 1) -> np.ndarray:
-        """Return ``(K @ beta)[rows]`` in float64."""
+    def dot(
+        self, beta: np.ndarray, rows: np.ndarray, n_threads: int, dtype: type = np.float64
+    ) -> np.ndarray:
+        """Return ``(K @ beta)[rows]``, computing K in `dtype`."""
         support = np.flatnonzero(beta)
         total = np.zeros(len(rows))
-        side = math.isqrt(TILE_ENTRIES)
-        tiles = [slice(start, start + side) for start in range(0, len(rows), side)]
-        for start in range(0, len(support), 8 * side):
-            part = support[start : start + 8 * side]
-            columns, weights = self.points(part), beta[part]
-
-            def add(tile: slice, columns: Points = columns, weights: Any = weights) -> None:
-                total[tile] += self.block(self.points(rows[tile]), columns) @ weights
-
-            is_long = len(rows) * len(part) * self.entry_nanoseconds > THREADED_NANOSECONDS
-            thread_map(add, tiles, n_threads if is_long else 1)
-            raise_if_cancelled()
+        for start in range(0, len(support), _MAX_COLUMNS):
+            part = support[start : start + _MAX_COLUMNS]
+            total += self._dot(rows, self.points(part, dtype), beta[part].astype(dtype), n_threads)
         return total
+
+    def _dot(
+        self, rows: np.ndarray, columns: Points, weights: np.ndarray, n_threads: int
+    ) -> np.ndarray:
+        def multiply(tile: np.ndarray) -> np.ndarray:
+            raise_if_cancelled()
+            return self.block(self.points(tile, weights.dtype.type), columns) @ weights
+
+        tiles = _split(rows, 2 * TILE_ENTRIES // max(len(weights), 128))
+        n_threads = self.threads_for(len(rows) * len(weights), n_threads)
+        return np.concatenate(thread_map(multiply, tiles, n_threads))
+
+    def threads_for(self, n_entries: int, n_threads: int) -> int:
+        return n_threads if n_entries * self.entry_nanoseconds > THREADED_NANOSECONDS else 1
 
     def diagonal(self) -> np.ndarray:
         if self.kernel.kind == RBF:
@@ -119,7 +128,7 @@ class DenseGram(Gram):
     def __init__(
         self, kernel: Kernel, X: np.ndarray, centre: np.ndarray, norms: np.ndarray
     ) -> None:
-        super().__init__(kernel, norms, X.shape[1])
+        super().__init__(kernel, norms, X.shape[1], X.shape[1])
         self.X, self.centre = readonly(X), centre
 
     def points(self, rows: Rows = ALL, dtype: type = np.float64) -> Points:
@@ -128,8 +137,20 @@ class DenseGram(Gram):
         _take_centred(self.X, chosen, self.centre, values)
         return Points(values, self.norms[rows].astype(dtype))
 
-    def products(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return a @ b.T
+    def products(self, a: Points, b: Points) -> np.ndarray:
+        return a.values @ b.values.T
+
+    def dot(
+        self, beta: np.ndarray, rows: np.ndarray, n_threads: int, dtype: type = np.float64
+    ) -> np.ndarray:
+        if self.kernel.kind != LINEAR:
+            return super().dot(beta, rows, n_threads, dtype)
+        # Through the weights of the features, which is quicker and rounds less.
+        height = max(1, TILE_ENTRIES // self.n_features)
+        weights = np.zeros(self.n_features)
+        for part in _split(np.flatnonzero(beta), height):
+            weights += beta[part] @ self.points(part).values
+        return np.concatenate([self.points(part).values @ weights for part in _split(rows, height)])
 
     @property
     def entry_nanoseconds(self) -> float:
@@ -138,16 +159,18 @@ class DenseGram(Gram):
 
 class SparseGram(Gram):
     def __init__(self, kernel: Kernel, X: Any, norms: np.ndarray) -> None:
-        super().__init__(kernel, norms, X.nnz / X.shape[0])
-        self.X = sparse_rows(X)
+        super().__init__(kernel, norms, X.shape[1], X.nnz / X.shape[0])
+        exact = sparse_rows(X)
+        with np.errstate(over="ignore"):  # such data is never solved in float32
+            rounded = exact._replace(data=readonly(exact.data, np.float32))
+        self.X: dict[type, SparseRows] = {np.float64: exact, np.float32: rounded}
 
     def points(self, rows: Rows = ALL, dtype: type = np.float64) -> Points:
-        values = self.X.take(self.rows[rows])
-        values = values._replace(data=readonly(values.data, dtype))
+        values = self.X[dtype].take(self.rows[rows])
         return Points(values, self.norms[rows].astype(dtype))
 
-    def products(self, a: SparseRows, b: SparseRows) -> np.ndarray:
-        return sparse_products(a, b)
+    def products(self, a: Points, b: Points) -> np.ndarray:
+        return sparse_products(a.values, b.values)
 
     @property
     def entry_nanoseconds(self) -> float:
@@ -158,14 +181,14 @@ class GivenGram(Gram):
     """A matrix that the user computed. A point is its index."""
 
     def __init__(self, K: np.ndarray) -> None:
-        super().__init__(Kernel(LINEAR), K.diagonal().copy(), 0)
+        super().__init__(Kernel(LINEAR), K.diagonal().copy(), 0, 0)
         self.K = readonly(K)
 
     def points(self, rows: Rows = ALL, dtype: type = np.float64) -> Points:
         return Points(self.rows[rows], self.norms[rows].astype(dtype))
 
-    def products(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return _take_block(self.K, a, b)
+    def products(self, a: Points, b: Points) -> np.ndarray:
+        return _take_block(self.K, a.values, b.values).astype(a.norms.dtype, copy=False)
 
     @property
     def entry_nanoseconds(self) -> float:
@@ -174,6 +197,10 @@ class GivenGram(Gram):
     @property
     def is_semidefinite(self) -> bool:
         return False
+
+
+def _split(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    return [rows[start : start + size] for start in range(0, len(rows) or 1, size)]
 
 
 def sparse_rows(X: Any) -> SparseRows:

@@ -10,11 +10,11 @@ import numpy as np
 
 from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02._core.threads import raise_if_cancelled, thread_map
-from sklearn_nnss02.svm.dual import Dual, assess
+from sklearn_nnss02.svm.dual import Dual, Settings, assess
 from sklearn_nnss02.svm.gram import THREADED_NANOSECONDS, Gram
 from sklearn_nnss02.svm.machines import Machines
-from sklearn_nnss02.svm.smo import KernelRows
-from sklearn_nnss02.svm.solver import Settings, solve
+from sklearn_nnss02.svm.smo import KernelRows, padded
+from sklearn_nnss02.svm.solver import solve
 from sklearn_nnss02.svm.working_set import choose_working_set, improve
 
 _SMALL_CLASS = 320  # rows; for two such classes, the whole matrix costs less than planning does
@@ -135,17 +135,19 @@ def _pair_matrix(
 ) -> KernelRows:
     """Join two classes' own blocks, which are flat, and the columns of `strip` between them."""
     p, q = len(strip), n - len(strip)
-    K, slot, diagonal = np.empty((n, n)), np.empty(n, np.intp), np.empty(n)
+    K, slot, diagonal = np.empty((n, padded(n))), np.empty(n, np.intp), np.empty(n)
     for i in range(p):
         _copy(first[i * p :], K[i, :p])
-        _copy(strip[i, start:], K[i, p:])
+        _copy(strip[i, start:], K[i, p:n])
     for j in range(q):
         row, column = K[p + j], np.uint64(start + j)
         for i in range(p):
             row[i] = strip[i, column]
-        _copy(second[j * q :], row[p:])
+        _copy(second[j * q :], row[p:n])
     for i in range(n):
         slot[i], diagonal[i] = i, K[i, i]
+        for j in range(n, K.shape[1]):
+            K[i, j] = 0.0
     return KernelRows(K, slot, diagonal)
 
 

@@ -15,13 +15,16 @@ from numba.extending import overload
 from sklearn_nnss02._core.jit import OPTIONS, jit
 from sklearn_nnss02.svm.dual import Dual, fall_offset, rise_offset
 
-_INDEX_MASK = 2**11 - 1
-MAX_WORKING_SET = _INDEX_MASK  # one index is the origin's
+_INDEX_MASK = 2**13 - 1
 _PADDING = 32  # variables that cannot move fill the last vector, so that no loop has a scalar tail
+MAX_WORKING_SET = _INDEX_MASK - _PADDING
 
 
 class KernelRows(NamedTuple):
-    """Row i of the kernel matrix is ``values[slot[i]]``, or is missing if ``slot[i]`` is −1."""
+    """Row i of the kernel matrix is ``values[slot[i]]``, or is missing if ``slot[i]`` is −1.
+
+    Rows are filled up with zeros to the `padded` length.
+    """
 
     values: np.ndarray
     slot: np.ndarray
@@ -86,12 +89,19 @@ def _pick_second(
     return best & _INDEX_MASK, worst & _INDEX_MASK
 
 
-@jit
-def _gather(source: np.ndarray, members: np.ndarray, out: np.ndarray) -> None:
-    for k in range(len(members)):
-        out[k] = source[np.uint64(members[k])]
-    for k in range(len(members), len(out)):
-        out[k] = 0
+@jit(_nrt=False)
+def _locate_row(
+    matrix: np.ndarray, slot: np.ndarray, i: int, rows: KernelRows, members: np.ndarray
+) -> int:
+    """Return the slot of variable i's kernel row, gathering it from the cache on first use."""
+    if slot[i] < 0:
+        source, out = rows.values[rows.slot[members[i]]], matrix[i]
+        for k in range(len(members)):
+            out[k] = source[np.uint64(members[k])]
+        for k in range(len(members), len(out)):
+            out[k] = 0
+        slot[i] = i
+    return slot[i]
 
 
 @jit(inline="always")
@@ -100,63 +110,104 @@ def _advance(value: float, step: float, stop: float) -> float:
     return stop if abs(step) >= abs(stop - value) * (1 - 1e-13) else value + step
 
 
+@jit(inline="always")
+def padded(n: int) -> int:
+    """Return the length of a row for `n` variables and the origin."""
+    return (n // _PADDING + 1) * _PADDING
+
+
+class Subproblem(NamedTuple):
+    """The working set, laid out for vector loops. Member k is variable ``place[k]``.
+
+    Variable i has the kernel row ``matrix[slot[i]]``, and the origin comes after the members.
+    """
+
+    place: np.ndarray
+    origin: int
+    beta: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    residual: np.ndarray
+    rise: np.ndarray  # offsets from the residual, as is `fall`
+    fall: np.ndarray
+    diagonal: np.ndarray
+    matrix: np.ndarray
+    slot: np.ndarray
+
+
 @jit
-def optimise_working_set(
+def lay_out(
     dual: Dual,
     beta: np.ndarray,
     residual: np.ndarray,
     rows: KernelRows,
     members: np.ndarray,
     bias: float,
+) -> Subproblem:
+    """Copy the members' state, in the precision of `rows`, with `bias` taken off the residuals.
+
+    A set that has most of the variables uses the cached rows where they are.
+    """
+    in_place = 2 * len(members) > len(beta) and len(beta) <= MAX_WORKING_SET
+    origin = len(beta) if in_place else len(members)
+    size, dtype = padded(origin), rows.values.dtype
+    exact, rounded = np.empty((3, size)), np.empty((4, size), dtype)
+    sub = Subproblem(
+        np.empty(len(members), np.intp), origin, exact[0], exact[1], exact[2],
+        rounded[0], rounded[1], rounded[2], rounded[3],
+        rows.values if in_place else np.empty((origin, size), dtype), np.empty(size, np.intp),
+    )  # fmt: skip
+    for i in range(size):
+        rounded[0, i], rounded[1, i], rounded[2, i], rounded[3, i] = 0.0, -np.inf, np.inf, 0.0
+    for k in range(len(members)):
+        row = members[k]
+        i = sub.place[k] = row if in_place else k
+        sub.beta[i], sub.lower[i], sub.upper[i] = beta[row], dual.lower[row], dual.upper[row]
+        sub.residual[i], sub.diagonal[i] = residual[row] - bias, rows.diagonal[row]
+        sub.rise[i] = rise_offset(beta[row], dual.upper[row], dual.epsilon)
+        sub.fall[i] = fall_offset(beta[row], dual.lower[row], dual.epsilon)
+        sub.slot[i] = rows.slot[row] if in_place else -1
+    sub.beta[origin] = 0.0
+    if not dual.has_bias:
+        sub.rise[origin] = sub.fall[origin] = 0.0
+    return sub
+
+
+@jit(_nrt=False)  # without reference counts, which would cost as much as a small step does
+def take_steps(
+    sub: Subproblem,
+    rows: KernelRows,
+    members: np.ndarray,
+    zeros: np.ndarray,
+    epsilon: float,
     tol: float,
     max_steps: int,
-) -> tuple[np.ndarray, int]:
-    """Return the new β of `members`, once their violation is within `tol`, and the steps taken.
-
-    The work is done in the precision of `rows`, on residuals that subtracting `bias` makes small.
-    """
-    real, epsilon, n = rows.values.dtype.type, dual.epsilon, len(members)
-    size = (n // _PADDING + 1) * _PADDING
-    local = np.empty((size + 4, size), rows.values.dtype)
-    centred, rise, fall, diagonal = local[size], local[size + 1], local[size + 2], local[size + 3]
-    state = np.empty((4, size))
-    value, lower, upper, used = state[0], state[1], state[2], state[3]
-    for k in range(size):
-        value[k] = lower[k] = upper[k] = used[k] = centred[k] = diagonal[k] = local[n, k] = 0
-        if k < n:
-            row = members[k]
-            value[k], lower[k], upper[k] = beta[row], dual.lower[row], dual.upper[row]
-            centred[k], diagonal[k] = residual[row] - bias, rows.diagonal[row]
-        rise[k] = rise_offset(value[k], upper[k], epsilon)
-        fall[k] = fall_offset(value[k], lower[k], epsilon)
-    if not dual.has_bias:
-        rise[n] = fall[n] = 0
-    used[n] = 1
-
-    i = _move_and_pick_first(centred, rise, local[n], local[n], real(0))
+) -> int:
+    """Move pairs of variables until the violation is within `tol`, and return how many."""
+    _, origin, beta, lower, upper, residual, rise, fall, diagonal, matrix, slot = sub
+    real = matrix.dtype.type
+    i = _move_and_pick_first(residual, rise, zeros, zeros, real(0))
     for n_steps in range(max_steps):
-        if not used[i]:
-            _gather(rows.values[rows.slot[members[i]]], members, local[i])
-            used[i] = 1
-        high = centred[i] + rise[i]
+        high = residual[i] + rise[i]
+        if not high > -np.inf:
+            return n_steps
+        row_i = zeros if i == origin else matrix[_locate_row(matrix, slot, i, rows, members)]
         # Curvature below this is rounding, or the kernel is indefinite.
         flat = real(np.finfo(real).eps * abs(diagonal[i]) + np.sqrt(np.finfo(real).tiny))
-        j, worst = _pick_second(centred, fall, diagonal, local[i], diagonal[i], high, flat)
-        slope = high - (centred[j] + fall[j])
-        if not (slope > 0 and high - (centred[worst] + fall[worst]) > tol):
-            return value, n_steps
-        if not used[j]:
-            _gather(rows.values[rows.slot[members[j]]], members, local[j])
-            used[j] = 1
-        curvature = max((diagonal[i] - local[i, j]) + (diagonal[j] - local[i, j]), flat)
+        j, worst = _pick_second(residual, fall, diagonal, row_i, diagonal[i], high, flat)
+        slope = high - (residual[j] + fall[j])
+        if not (slope > 0 and high - (residual[worst] + fall[worst]) > tol):
+            return n_steps
+        row_j = zeros if j == origin else matrix[_locate_row(matrix, slot, j, rows, members)]
+        curvature = max((diagonal[i] - row_i[j]) + (diagonal[j] - row_i[j]), flat)
         # The slope changes at zero, so a step ends there.
-        top = np.inf if i == n else (0.0 if value[i] < 0 else upper[i])
-        bottom = -np.inf if j == n else (0.0 if value[j] > 0 else lower[j])
-        step = min(np.float64(slope) / curvature, top - value[i], value[j] - bottom)
-        value[i], value[j] = _advance(value[i], step, top), _advance(value[j], -step, bottom)
+        top = np.inf if i == origin else (0.0 if beta[i] < 0 else upper[i])
+        bottom = -np.inf if j == origin else (0.0 if beta[j] > 0 else lower[j])
+        step = min(np.float64(slope) / curvature, top - beta[i], beta[j] - bottom)
+        beta[i], beta[j] = _advance(beta[i], step, top), _advance(beta[j], -step, bottom)
         for k in (i, j):
-            if k != n:
-                rise[k] = rise_offset(value[k], upper[k], epsilon)
-                fall[k] = fall_offset(value[k], lower[k], epsilon)
-        i = _move_and_pick_first(centred, rise, local[i], local[j], real(step))
-    return value, max_steps
+            if k != origin:
+                rise[k] = rise_offset(beta[k], upper[k], epsilon)
+                fall[k] = fall_offset(beta[k], lower[k], epsilon)
+        i = _move_and_pick_first(residual, rise, row_i, row_j, real(step))
+    return max_steps

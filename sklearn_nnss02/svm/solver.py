@@ -1,26 +1,74 @@
 """Which solver runs, and for how long."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from sklearn_nnss02.svm.decomposition import Decomposition
-from sklearn_nnss02.svm.dual import Dual, Iterate, Quality, assess
+from sklearn_nnss02.svm.chunking import expected_nanoseconds, is_low_rank, max_chunk, run_cvxopt
+from sklearn_nnss02.svm.decomposition import Decomposition, exact_residual
+from sklearn_nnss02.svm.dual import Dual, Iterate, Quality, Settings, assess, require_separable
 from sklearn_nnss02.svm.gram import Gram
+from sklearn_nnss02.svm.hessians import IndefiniteKernelError
 
-
-class Settings(NamedTuple):
-    solver: str
-    tol: float
-    aim: float
-    max_iter: int
-    hard: bool
-    cache_bytes: float
-    n_threads: int
+_PRECISION_BOUND = 1e12  # on β·K/target: the residuals then have three or four digits left
+_SMALL_PROBLEM = 300  # rows, for which cvxopt needs no first guess
+_SMALL_SUPPORT = 500  # for which cvxopt's exact finish of a hard margin costs little
+_STALLED_STEPS_PER_ROW, _STALLED_STEPS = 5_000, 5_000_000
 
 
 def solve(gram: Gram, dual: Dual, settings: Settings) -> tuple[Iterate, Quality]:
+    """Return the optimum of the dual, and how well it was reached."""
+    given, dual = dual, _within_precision(dual, gram)
     point = Iterate(np.zeros(len(gram)), dual.target.copy())
+    if settings.solver == "cvxopt":
+        if len(gram) > _SMALL_PROBLEM and not is_low_rank(gram, settings):
+            _run_smo(gram, dual, point, settings, may_hand_over=True)
+        run_cvxopt(gram, dual, point, settings)
+    elif settings.solver == "smo":
+        _run_smo(gram, dual, point, settings, may_hand_over=False)
+    else:
+        _run_both(gram, dual, point, settings)
+    return point, assess(given, point.beta, point.residual, settings.hard)
+
+
+def _within_precision(dual: Dual, gram: Gram) -> Dual:
+    """Narrow the bounds to where float64 can still compute residuals. They seldom bind there."""
+    size = np.abs(gram.diagonal()).max()
+    if not np.isfinite(size):
+        raise ValueError("The kernel overflows on X. Scale the data, or lower gamma or degree.")
+    bound = _PRECISION_BOUND * (np.abs(dual.target).max() or 1.0) / (size or 1.0)
+    return dual._replace(lower=np.maximum(dual.lower, -bound), upper=np.minimum(dual.upper, bound))
+
+
+def _run_both(gram: Gram, dual: Dual, point: Iterate, settings: Settings) -> None:
+    converged = _run_smo(gram, dual, point, settings, may_hand_over=True)
+    wants_exact = settings.hard and np.count_nonzero(point.beta) <= _SMALL_SUPPORT
+    if (wants_exact or not converged) and point.n_iter < settings.max_iter:
+        try:
+            run_cvxopt(gram, dual, point, settings)
+        except IndefiniteKernelError:
+            _run_smo(gram, dual, point, settings, may_hand_over=False)
+
+
+def _run_smo(
+    gram: Gram, dual: Dual, point: Iterate, settings: Settings, may_hand_over: bool
+) -> bool:
+    """Tell whether SMO converged.
+
+    It hands over once it has cost as much as cvxopt would, so that at worst the fit takes twice as
+    long as the better solver alone.
+    """
     smo = Decomposition(gram, dual, point, settings.cache_bytes, settings.n_threads)
-    smo.run(settings.aim, settings.max_iter, 1e10)
-    return point, assess(dual, point.beta, point.residual, settings.hard)
+    patience = point.n_iter + max(_STALLED_STEPS, _STALLED_STEPS_PER_ROW * len(gram))
+
+    def should_stop() -> bool:
+        require_separable(dual, point.beta, settings)
+        return (
+            may_hand_over
+            and smo.nanoseconds > 5e6
+            and (smo.n_free < max_chunk(settings) or is_low_rank(gram, settings))
+            and smo.nanoseconds > expected_nanoseconds(gram, smo.n_free, settings)
+        )
+
+    converged = smo.run(settings.aim, min(settings.max_iter, patience), should_stop)
+    if not converged and (not may_hand_over or point.n_iter >= settings.max_iter):
+        point.residual = exact_residual(gram, dual, point, settings.n_threads)
+    return converged

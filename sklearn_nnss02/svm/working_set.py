@@ -6,18 +6,19 @@ import numpy as np
 
 from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02.svm.dual import Dual, extremes, slopes
-from sklearn_nnss02.svm.smo import KernelRows, optimise_working_set
+from sklearn_nnss02.svm.smo import KernelRows, lay_out, take_steps
 
 # A round ends once it has cut the violation to this share: the rest of the problem has moved.
 _ROUND_REDUCTION = 0.1
 _STEPS_PER_MEMBER = 20
-_REACH = 0.3
+_REACH = 0.05
 
 
 class WorkingSet(NamedTuple):
     members: np.ndarray
     violation: float
     bias: float
+    n_free: int
 
 
 @jit
@@ -61,22 +62,24 @@ def choose_working_set(
     rise, fall = slopes(dual, beta, residual)
     high, low, bias = extremes(rise, fall, dual.has_bias)
     scores, chosen = np.empty(n), np.empty(n, np.bool_)
+    # A row that is at hand costs little, so it may join before it violates anything. The free
+    # variables come first: they hold the function in place while the others move.
+    reach, n_free = _REACH * (high - low), 0
     for i in range(n):
-        chosen[i] = False
-    for at_hand in (True, False):
-        # A row that is at hand costs little, so it may join before it violates anything.
-        reach = _REACH * (high - low) if at_hand else 1e-3 * (high - low)
-        quota = (n_kept if at_hand else n_new) // 2
-        for slope, sign, extreme in ((rise, 1.0, high), (fall, -1.0, low)):
-            for i in range(n):
-                eligible = (slot[i] >= 0) == at_hand
-                scores[i] = sign * (slope[i] - bias) + reach if eligible else 0.0
-            _mark_highest(scores, quota, sign * (extreme - bias) + reach, chosen)
+        is_free = rise[i] == fall[i]
+        score = max(rise[i] - bias, bias - fall[i]) + reach + (high - low) * is_free
+        scores[i], chosen[i] = score if slot[i] >= 0 else 0.0, False
+        n_free += is_free
+    _mark_highest(scores, n_kept, 2 * (high - low) + reach, chosen)
+    for slope, sign in ((rise, 1.0), (fall, -1.0)):
+        for i in range(n):
+            scores[i] = sign * (slope[i] - bias) + 1e-3 * (high - low) if slot[i] < 0 else 0.0
+        _mark_highest(scores, n_new // 2, 1.01 * (high - low), chosen)
     members, size = np.empty(n, np.intp), 0
     for i in range(n):
         members[size] = i
         size += chosen[i]
-    return WorkingSet(members[:size], high - low, bias)
+    return WorkingSet(members[:size], high - low, bias, n_free)
 
 
 @jit
@@ -112,15 +115,17 @@ def improve(
     members = working.members
     goal = max(0.8 * tol, _ROUND_REDUCTION * working.violation)
     max_steps = min(max_steps, _STEPS_PER_MEMBER * len(members))
-    values, n_steps = optimise_working_set(
-        dual, beta, residual, rows, members, working.bias, goal, max_steps
-    )
+    sub = lay_out(dual, beta, residual, rows, members, working.bias)
+    zeros = np.empty(len(sub.rise), sub.rise.dtype)
+    for k in range(len(zeros)):
+        zeros[k] = 0
+    n_steps = take_steps(sub, rows, members, zeros, dual.epsilon, goal, max_steps)
     slots, changes = np.empty(len(members) + 3, np.intp), np.empty(len(members) + 3)
     n_changed = 0
     for k in range(len(members)):
-        row = members[k]
-        slots[n_changed], changes[n_changed] = rows.slot[row], values[k] - beta[row]
-        n_changed += values[k] != beta[row]
-        beta[row] = values[k]
+        row, value = members[k], sub.beta[sub.place[k]]
+        slots[n_changed], changes[n_changed] = rows.slot[row], value - beta[row]
+        n_changed += value != beta[row]
+        beta[row] = value
     _subtract_rows(residual, rows.values, slots, changes, n_changed)
     return n_steps, n_changed

@@ -1,0 +1,72 @@
+"""A cache of kernel rows, filled in batches so that BLAS can compute them."""
+
+import numpy as np
+
+from sklearn_nnss02._core.jit import jit
+from sklearn_nnss02._core.threads import thread_map
+from sklearn_nnss02.svm.gram import TILE_ENTRIES, Gram
+from sklearn_nnss02.svm.kernels import apply_kernel
+from sklearn_nnss02.svm.smo import KernelRows, padded
+
+_MAX_BATCH = 256
+
+
+class RowCache:
+    """As many rows of `gram` as fit in `memory`, a flat array whose dtype is their precision."""
+
+    def __init__(self, gram: Gram, memory: np.ndarray, n_threads: int) -> None:
+        n, width = len(gram), padded(len(gram))
+        self.gram, self.n_threads = gram, n_threads
+        self.points = gram.points(dtype=memory.dtype.type)
+        self.capacity = min(n, len(memory) // width)
+        values = memory[: self.capacity * width].reshape(-1, width)
+        self.rows = KernelRows(values, np.full(n, -1), gram.diagonal())
+        self._owner = np.full(self.capacity, -1)
+        self._hand = 0
+
+    def load(self, members: np.ndarray) -> int:
+        """Compute the missing rows of `members`, and return their number."""
+        missing, slots, self._hand = _assign_slots(members, self.rows.slot, self._owner, self._hand)
+        n = len(self.gram)
+        height = max(1, min(len(missing), _MAX_BATCH))
+        width = 2 * TILE_ENTRIES // height // 64 * 64
+
+        def fill(corner: tuple[int, int]) -> None:
+            part, start = slice(corner[0], corner[0] + height), corner[1]
+            rows = self.points.take(missing[part])
+            columns = self.points.take(slice(start, start + width))
+            products = self.gram.products(rows, columns)
+            apply_kernel(
+                self.gram.kernel, products, rows.norms, columns.norms,
+                self.rows.values, slots[part], start,
+            )  # fmt: skip
+
+        corners = [(i, j) for i in range(0, len(missing), height) for j in range(0, n, width)]
+        thread_map(fill, corners, self.gram.threads_for(len(missing) * n, self.n_threads))
+        self.rows.values[slots, n:] = 0
+        return len(missing)
+
+
+@jit
+def _assign_slots(
+    members: np.ndarray, slot: np.ndarray, owner: np.ndarray, hand: int
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """Give each member that lacks a slot the next one, round the clock, that no member holds."""
+    pinned = np.empty(len(owner), np.bool_)
+    for k in range(len(owner)):
+        pinned[k] = False
+    for row in members:
+        if slot[row] >= 0:
+            pinned[slot[row]] = True
+    missing, slots = np.empty(len(members), np.intp), np.empty(len(members), np.intp)
+    count = 0
+    for row in members:
+        if slot[row] < 0:
+            while pinned[hand]:
+                hand = (hand + 1) % len(owner)
+            if owner[hand] >= 0:
+                slot[owner[hand]] = -1
+            owner[hand], slot[row], pinned[hand] = row, hand, True
+            missing[count], slots[count] = row, hand
+            count += 1
+    return missing[:count], slots[:count], hand
