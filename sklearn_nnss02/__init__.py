@@ -25,7 +25,6 @@ from sklearn_nnss02.prototypes import DynamicLVQ as DynamicLVQ
 # Support vector machines
 # Prototypes
 # General linear models
-from sklearn_nnss02.glm import RegularizedGLMRegressor as RegularizedGLMRegressor
 from sklearn_nnss02.svm import KernelSVC as KernelSVC
 from sklearn_nnss02.svm import KernelSVR as KernelSVR
 

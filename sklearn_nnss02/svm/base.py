@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -19,16 +20,11 @@ from sklearn_nnss02._core.threads import thread_count
 from sklearn_nnss02._core.validation import check_fit_input, check_predict_input
 from sklearn_nnss02.objective import Objective
 from sklearn_nnss02.svm.dual import Settings
-from sklearn_nnss02.svm.expansion import (
-    SupportVectors,
-    canonical,
-    group_sums,
-    map_tiles,
-    sparse_norms,
-)
+from sklearn_nnss02.svm.expansion import Blocks, SupportVectors, group_sums, map_tiles, to_dense
 from sklearn_nnss02.svm.gram import DenseGram, GivenGram, Gram, SparseGram, squared_distances
 from sklearn_nnss02.svm.kernels import KINDS, LINEAR, POLY, SIGMOID, Kernel
 from sklearn_nnss02.svm.machines import Machines
+from sklearn_nnss02.svm.sparse_rows import canonical, sparse_norms
 
 Cost = Annotated[float, Range(0, ends="(]")]
 KernelName = Literal["linear", "poly", "rbf", "sigmoid", "precomputed"] | Callable
@@ -147,7 +143,7 @@ class KernelMachine(BaseEstimator):
 
     def _call_kernel(self, A: Any, B: Any, shape: tuple[int, int]) -> np.ndarray:
         K = self.kernel(A, B)
-        K = check_array(K.toarray() if sparse.issparse(K) else K, dtype=float, input_name="kernel")
+        K = check_array(to_dense(K), dtype=float, input_name="kernel")
         if K.shape != shape:
             raise ValueError(f"The kernel returned shape {K.shape}, expected {shape}.")
         return K
@@ -208,30 +204,41 @@ class KernelMachine(BaseEstimator):
         return check_predict_input(self, X, **self._sparse_option())
 
     def _decide(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """Return `finish` of the machines' values, which have a column per machine."""
-        X = self._check_new_data(X)
+        """Return `finish` of the machines' values on checked X, which have a column per machine."""
         if self._coef is not None:
-            return map_tiles(
-                lambda rows: finish(_finite(_dense(rows @ self._coef.T) + self.intercept_)),
-                X, 0.1 * self._coef.size + len(self.intercept_), self.n_jobs,
-            )  # fmt: skip
+            return self._map_tiles(
+                lambda rows: finish(_finite(to_dense(rows @ self._coef.T) + self.intercept_)), X
+            )
+        against: Callable[[Any], Blocks] = lambda rows: lambda part: rows[:, part]  # noqa: E731
         if self._kernel_parameters is None:
-            X, against = self._given_kernel(X), lambda rows: lambda part: rows[:, part]
+            X = self._given_kernel(X)
         else:
-            kernel = Kernel(*self._kernel_parameters)
-            against = SupportVectors(
-                kernel, self.support_vectors_, self._centre, self._support_norms
-            ).against
-        bounds = [0, *np.cumsum(self.n_support_).tolist()]
+            against = self._support_vectors().against
 
         def decide(rows: Any) -> np.ndarray:
-            sums = group_sums(against(rows), rows.shape[0], self.dual_coef_, bounds)
-            return finish(_finite(self._join(sums)))
+            sums = group_sums(against(rows), rows.shape[0], self.dual_coef_, self._support_bounds)
+            return finish(_finite(self._join(sums) + self.intercept_))
 
-        work = 0.5 * self.dual_coef_.shape[1] + 0.02 * (
-            self.dual_coef_.size + self.support_vectors_.size
-        )
-        return map_tiles(decide, X, work + len(self.intercept_), self.n_jobs)
+        return self._map_tiles(decide, X)
+
+    def _support_vectors(self) -> SupportVectors:
+        kernel = Kernel(*self._kernel_parameters)
+        return SupportVectors(kernel, self.support_vectors_, self._centre, self._support_norms)
+
+    @property
+    def _support_bounds(self) -> list[int]:
+        return [0, *accumulate(self.n_support_.tolist())]
+
+    @property
+    def _row_nanoseconds(self) -> float:
+        """Return the rough cost of deciding one row."""
+        if self._coef is not None:
+            return 0.1 * self._coef.size + len(self.intercept_)
+        n_products = self.dual_coef_.size + self.support_vectors_.size
+        return 0.5 * len(self.support_) + 0.02 * n_products + len(self.intercept_)
+
+    def _map_tiles(self, function: Callable[[Any], np.ndarray], X: Any) -> np.ndarray:
+        return map_tiles(function, X, self._row_nanoseconds, len(self.intercept_), self.n_jobs)
 
     def _given_kernel(self, X: Any) -> np.ndarray:
         """Return the kernel between X and the support vectors."""
@@ -241,8 +248,8 @@ class KernelMachine(BaseEstimator):
         return self._call_kernel(X, self._callable_rows, shape) if shape[1] else np.empty(shape)
 
     def _join(self, sums: np.ndarray) -> np.ndarray:
-        """Turn the sums over each group of support vectors into the machines' values."""
-        return sums.sum(axis=0) + self.intercept_
+        """Turn the sums over each group of support vectors into w·φ(x) for each machine."""
+        return sums[0]
 
     def _objective(self, loss: float) -> Objective:
         penalty = self._squared_norm / 2
@@ -257,10 +264,6 @@ def _is_numeric_table(X: Any) -> bool:
     except ValueError:  # rows of different lengths
         return False
     return table.ndim == 2 and table.dtype.kind in "biufc"
-
-
-def _dense(values: Any) -> np.ndarray:
-    return values.toarray() if sparse.issparse(values) else values
 
 
 def _finite(values: np.ndarray) -> np.ndarray:

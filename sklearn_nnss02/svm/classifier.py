@@ -30,8 +30,11 @@ from sklearn_nnss02.svm.base import (
     KernelName,
     SolverName,
 )
-from sklearn_nnss02.svm.one_vs_one import class_scores, fit_pairs, pair_decisions
+from sklearn_nnss02.svm.expansion import RoundedVectors, group_sums
+from sklearn_nnss02.svm.one_vs_one import fit_pairs
+from sklearn_nnss02.svm.voting import class_scores, clear_winners, pair_sums
 
+_FLOAT32_ROWS, _FLOAT32_NANOSECONDS = 128, 3e5  # the least work that repays rounding the model
 _CONFIDENCE = 1 / 3  # of a vote: enough to break a tie, never enough to overturn a vote
 
 
@@ -239,7 +242,7 @@ class KernelSVC(ClassifierMixin, KernelMachine):
             For two classes, f(x), which is positive for the second. Otherwise each class's votes
             plus a tie-breaker under 1/3, or with "ovo" each pair's f(x), positive for its first.
         """
-        return self._decide(X, self._decision_values)
+        return self._decide(self._check_new_data(X), self._decision_values)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the class with the most votes.
@@ -254,7 +257,13 @@ class KernelSVC(ClassifierMixin, KernelMachine):
         ndarray of shape (n_samples,)
             The labels.
         """
-        winners = self._decide(X, self._winners)
+        X = self._check_new_data(X)
+        if not self._repays_float32(X):
+            return self.classes_[self._decide(X, self._winners)]
+        winners = self._clear_winners(X)
+        doubtful = np.flatnonzero(winners < 0)
+        if len(doubtful):
+            winners[doubtful] = self._decide(X[doubtful], self._winners)
         return self.classes_[winners]
 
     def objective(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Objective:
@@ -274,7 +283,7 @@ class KernelSVC(ClassifierMixin, KernelMachine):
         Objective
             The named tuple (loss, penalty, total).
         """
-        values = self._decide(X, np.asarray)
+        values = self._decide(self._check_new_data(X), np.asarray)
         y = column_or_1d(y)
         check_consistent_length(values, y)
         if not np.isin(y, self.classes_).all():
@@ -291,9 +300,33 @@ class KernelSVC(ClassifierMixin, KernelMachine):
         return self._objective(loss)
 
     def _join(self, sums: np.ndarray) -> np.ndarray:
-        values = np.empty((sums.shape[1], len(self.intercept_)))
-        pair_decisions(sums, self.intercept_.copy(), values)
-        return values
+        return pair_sums(sums)
+
+    def _repays_float32(self, X: Any) -> bool:
+        is_dense_kernel = self._coef is None and len(self._centre) > 0
+        return (
+            is_dense_kernel
+            and 1e-40 < self.gamma_ < 1e40
+            and X.shape[0] >= _FLOAT32_ROWS
+            and X.shape[0] * self._row_nanoseconds > _FLOAT32_NANOSECONDS
+        )
+
+    def _clear_winners(self, X: Any) -> np.ndarray:
+        """Return the winners that float32 is sure to get right, and −1 for the other rows."""
+        bounds, sign = self._support_bounds, -1 if len(self.classes_) == 2 else 1
+        with np.errstate(over="ignore", invalid="ignore"), serial_blas():  # leaves rows in doubt
+            vectors = RoundedVectors(self._support_vectors())
+            weights, intercept = (sign * self.dual_coef_).astype(np.float32), sign * self.intercept_
+            sizes = np.abs(self.dual_coef_) + 1e-30  # covers underflow
+            mass = group_sums(lambda part: vectors.size[None, part], 1, sizes, bounds)
+        pair_error = pair_sums(mass)[0]
+
+        def decide(rows: Any) -> np.ndarray:
+            blocks, row_error = vectors.against(rows)
+            sums = group_sums(blocks, rows.shape[0], weights, bounds)
+            return clear_winners(sums, intercept, row_error, pair_error)
+
+        return self._map_tiles(decide, X)
 
     def _decision_values(self, values: np.ndarray) -> np.ndarray:
         if len(self.classes_) == 2:
@@ -313,7 +346,7 @@ class KernelSVC(ClassifierMixin, KernelMachine):
     def _pair_weights(self, vectors: Any) -> Any:
         """Return w for each pair: the sum of its two classes' weighted vectors."""
         n_classes = len(self.classes_)
-        bounds = [0, *np.cumsum(self.n_support_)]
+        bounds = self._support_bounds
         convert, stack = (
             (sparse.csr_array, sparse.vstack)
             if sparse.issparse(vectors)

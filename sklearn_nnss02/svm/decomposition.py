@@ -13,12 +13,15 @@ import numpy as np
 from sklearn_nnss02._core.threads import raise_if_cancelled
 from sklearn_nnss02.svm.dual import Dual, Iterate, extremes, slopes
 from sklearn_nnss02.svm.gram import Gram
+from sklearn_nnss02.svm.kernels import float32_error
 from sklearn_nnss02.svm.row_cache import RowCache
 from sklearn_nnss02.svm.smo import MAX_WORKING_SET, padded
 from sklearn_nnss02.svm.working_set import WorkingSet, choose_working_set, improve
 
 _MIN_BATCH, _MAX_BATCH = 32, 256
 _GROW = 3
+_WHOLE_MATRIX_NANOSECONDS = 4e5  # less than the rounds that lazy loading would add
+_BATCH_NANOSECONDS = 5e4  # the least that repays a round's overhead
 _MAX_REFINEMENTS = 4
 # An entry that costs less than this is quicker to compute again than to put in fresh memory,
 _CHEAP_ENTRY_NANOSECONDS = 1.5
@@ -37,7 +40,7 @@ class Decomposition:
         self.cache_bytes, self.n_threads = cache_bytes, n_threads
         self.nanoseconds = 0.0
         self.n_free = self.n_admitted = 0
-        self.rounding = gram.rounding()
+        self.rounding = float32_error(gram.kernel, gram.norms, gram.width)
         self.drift = 0.0  # the weight of rounding errors that later steps do not cancel
         self._start(np.float32 if self._suits_float32() else np.float64)
 
@@ -77,6 +80,8 @@ class Decomposition:
         if capacity >= min(n, _MIN_CACHED_ROWS):
             self.cache = RowCache(self.gram, np.empty(capacity * padded(n), dtype), self.n_threads)
             self.at_hand = self.cache.rows.slot
+            if capacity == n and n * n * self.gram.entry_nanoseconds < _WHOLE_MATRIX_NANOSECONDS:
+                self.cache.load(np.arange(n))
         self.max_size = int(min(max(64, math.sqrt(self.cache_bytes / itemsize)), MAX_WORKING_SET))
 
     def _iterate(self, tol: float, max_iter: int, should_stop: Callable[[], bool]) -> bool:
@@ -102,7 +107,14 @@ class Decomposition:
             self.cache = None
         size = min(self.cache.capacity, self.max_size) if self.cache else self.max_size
         # Early choices are poor guesses, so batches start small.
-        n_new = min(max(_MIN_BATCH, self.n_admitted // _GROW), size // 2)
+        n_new = min(
+            max(
+                _MIN_BATCH,
+                int(_BATCH_NANOSECONDS / n / self.gram.entry_nanoseconds),
+                self.n_admitted // _GROW,
+            ),
+            size // 2,
+        )
         n_new = min(n_new, _MAX_BATCH if self.cache else max(2 * _MAX_BATCH, self.n_free // 4))
         working = choose_working_set(
             self.dual, self.point.beta, self.point.residual, self.at_hand,

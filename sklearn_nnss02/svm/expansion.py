@@ -1,5 +1,6 @@
 """Prediction: weighted sums of kernel values between new rows and the support vectors."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,11 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_nnss02._core.threads import thread_map
-from sklearn_nnss02.svm.gram import THREADED_NANOSECONDS, sparse_rows
-from sklearn_nnss02.svm.kernels import RBF, Kernel, kernel_values, sparse_products
+from sklearn_nnss02.svm.gram import THREADED_NANOSECONDS
+from sklearn_nnss02.svm.kernels import RBF, Kernel, float32_error, kernel_values
+from sklearn_nnss02.svm.sparse_rows import canonical, sparse_norms, sparse_products, sparse_rows
 
-_TILE_COLUMNS = 512
-Blocks = Callable[[slice], np.ndarray]
+_TILE_ROWS, _TILE_COLUMNS = 256, 512
+Blocks = Callable[[slice], np.ndarray]  # the kernel between some rows and a slice of the vectors
 
 
 class SupportVectors(NamedTuple):
@@ -23,16 +25,13 @@ class SupportVectors(NamedTuple):
     norms: np.ndarray
 
     def against(self, X: Any) -> Blocks:
-        """Return a function that gives the kernel between X and a slice of the vectors."""
         if sparse.issparse(self.vectors):
             return self._against_sparse(canonical(X))
-        X = X.toarray() if sparse.issparse(X) else X
-        if self.kernel.kind == RBF:
-            X = X - self.centre
-            # With x centred, |x − (s − c)|² = |x|² + 2x·c + |s − c|² − 2x·s: s needs no copy.
-            norms = np.vecdot(X, X) + 2 * (X @ self.centre)
-        else:
-            norms = np.empty(len(X))
+        X = to_dense(X) - self.centre
+        # With x centred, ‖x − (s − c)‖² = ‖x‖² + 2x·c + ‖s − c‖² − 2x·s, so s needs no copy.
+        norms = (
+            np.vecdot(X, X) + 2 * (X @ self.centre) if self.kernel.kind == RBF else np.empty(len(X))
+        )
         return lambda part: kernel_values(
             self.kernel, X @ self.vectors[part].T, norms, self.norms[part]
         )
@@ -44,27 +43,42 @@ class SupportVectors(NamedTuple):
         )
 
 
-def canonical(X: Any) -> Any:
-    """Return float64 CSR without duplicate entries, leaving X as it is."""
-    if not sparse.issparse(X):
-        return sparse.csr_array(X, dtype=np.float64)
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    return X.astype(np.float64, copy=False)
+class RoundedVectors:
+    """Dense support vectors in float32. Kernel value (i, j) is off by under error[i]·size[j]."""
+
+    def __init__(self, exact: SupportVectors) -> None:
+        # Folding γ into the data keeps it in float32's range.
+        self._exact, self._scale = exact, math.sqrt(exact.kernel.gamma)
+        self._kernel = exact.kernel._replace(gamma=1.0)
+        self._vectors, self._norms = self._round(exact.vectors)
+        self.size = float32_error(self._kernel, self._norms, len(exact.centre))[1]
+
+    def _round(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rounded = np.subtract(X, self._exact.centre, out=np.empty(X.shape, np.float32))
+        rounded *= np.float32(self._scale)
+        return rounded, np.vecdot(rounded, rounded)
+
+    def against(self, X: Any) -> tuple[Blocks, np.ndarray]:
+        """Return the kernel's blocks, and each row's error."""
+        X, norms = self._round(to_dense(X))
+
+        def blocks(part: slice) -> np.ndarray:
+            return kernel_values(self._kernel, X @ self._vectors[part].T, norms, self._norms[part])
+
+        return blocks, float32_error(self._kernel, norms, X.shape[1])[0]
 
 
-def sparse_norms(X: Any) -> np.ndarray:
-    rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
-    return np.bincount(rows, X.data**2, X.shape[0]).astype(np.float64, copy=False)
+def to_dense(X: Any) -> np.ndarray:
+    return X.toarray() if sparse.issparse(X) else X
 
 
 def group_sums(blocks: Blocks, n_rows: int, weights: np.ndarray, bounds: list[int]) -> np.ndarray:
     """Return ``K[:, group] @ weights[:, group].T`` for each group of support vectors."""
-    sums = np.zeros((len(bounds) - 1, n_rows, len(weights)))
+    sums = np.zeros((len(bounds) - 1, n_rows, len(weights)), weights.dtype)
+    width = _TILE_COLUMNS * max(1, _TILE_ROWS // 2 // n_rows)
     group = 0
-    for start in range(0, bounds[-1], _TILE_COLUMNS):
-        stop = min(start + _TILE_COLUMNS, bounds[-1])
+    for start in range(0, bounds[-1], width):
+        stop = min(start + width, bounds[-1])
         block, position = blocks(slice(start, stop)), start
         while position < stop:
             while bounds[group + 1] <= position:
@@ -76,15 +90,25 @@ def group_sums(blocks: Blocks, n_rows: int, weights: np.ndarray, bounds: list[in
 
 
 def map_tiles(
-    function: Callable[[Any], np.ndarray], X: Any, row_nanoseconds: float, n_jobs: int | None
+    function: Callable[[Any], np.ndarray],
+    X: Any,
+    row_nanoseconds: float,
+    row_floats: int,
+    n_jobs: int | None,
 ) -> np.ndarray:
     """Apply `function` to X a few rows at a time, which bounds the memory, and join the results."""
     n = X.shape[0]
+    height = max(1, min(max(_TILE_ROWS, int(1e5 / (1 + row_nanoseconds))), 2**20 // row_floats))
     is_long = n * row_nanoseconds > THREADED_NANOSECONDS
-    n_tiles = 2 * -(-n // 384) if is_long else -(-n // 256)
+
+    def apply(rows: Any) -> np.ndarray:
+        with np.errstate(over="ignore", invalid="ignore"):  # callers check the result
+            return function(rows)
+
+    n_tiles = 2 * math.ceil(n / height / 2) if is_long else math.ceil(n / height)
     if n_tiles == 1:
-        return thread_map(function, [X], 1)[0]
-    height = -(-n // n_tiles)
+        return thread_map(apply, [X], 1)[0]
+    height = math.ceil(n / n_tiles)
     starts = range(0, n, height)
-    tiles = thread_map(lambda i: function(X[i : i + height]), starts, n_jobs if is_long else 1)
+    tiles = thread_map(lambda i: apply(X[i : i + height]), starts, n_jobs if is_long else 1)
     return np.concatenate(tiles)

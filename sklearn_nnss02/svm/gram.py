@@ -1,6 +1,5 @@
 """The training set's kernel matrix, computed a block at a time from dense, sparse or given data."""
 
-import math
 from abc import ABC, abstractmethod
 from copy import copy
 from typing import Any, NamedTuple, Self
@@ -9,16 +8,8 @@ import numpy as np
 
 from sklearn_nnss02._core.jit import jit, readonly
 from sklearn_nnss02._core.threads import raise_if_cancelled, thread_map
-from sklearn_nnss02.svm.kernels import (
-    LINEAR,
-    POLY,
-    RBF,
-    SIGMOID,
-    Kernel,
-    SparseRows,
-    kernel_values,
-    sparse_products,
-)
+from sklearn_nnss02.svm.kernels import LINEAR, RBF, SIGMOID, Kernel, kernel_values
+from sklearn_nnss02.svm.sparse_rows import SparseRows, sparse_products, sparse_rows
 
 TILE_ENTRIES = 2**16  # a block of this many stays in the level 2 cache
 THREADED_NANOSECONDS = 1e6  # less work than this does not repay starting threads
@@ -103,18 +94,6 @@ class Gram(ABC):
         if self.kernel.kind == RBF:
             return np.ones(len(self))
         return kernel_values(self.kernel, self.norms[None].copy(), self.norms, self.norms)[0]
-
-    def rounding(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return a and b such that float32 gets entry (i, j) right to within a[i]·b[j]."""
-        kind, gamma, coef0, degree = self.kernel
-        unit = 2.0**-24 * (4 + math.sqrt(self.width))
-        if kind == RBF:
-            # A far point j has a large error in the exponent, but a vanishing kernel value.
-            return unit * (1 + 4 * gamma * self.norms), np.ones(len(self))
-        size = np.sqrt(gamma * np.abs(self.norms) + abs(coef0) + (kind == SIGMOID))
-        if kind == POLY:
-            return unit * (degree + 1) * size**degree, size**degree
-        return unit * size, size
 
     @property
     def is_semidefinite(self) -> bool:
@@ -201,12 +180,6 @@ class GivenGram(Gram):
 
 def _split(rows: np.ndarray, size: int) -> list[np.ndarray]:
     return [rows[start : start + size] for start in range(0, len(rows) or 1, size)]
-
-
-def sparse_rows(X: Any) -> SparseRows:
-    """View a CSR matrix that has no duplicate entries."""
-    ends = X.indptr.astype(np.intp)
-    return SparseRows(readonly(X.data), readonly(X.indices), ends[:-1], ends[1:], X.shape[1])
 
 
 @jit

@@ -15,6 +15,7 @@ from sklearn_nnss02.svm.gram import THREADED_NANOSECONDS, Gram
 from sklearn_nnss02.svm.machines import Machines
 from sklearn_nnss02.svm.smo import KernelRows, padded
 from sklearn_nnss02.svm.solver import solve
+from sklearn_nnss02.svm.voting import pair_index
 from sklearn_nnss02.svm.working_set import choose_working_set, improve
 
 _SMALL_CLASS = 320  # rows; for two such classes, the whole matrix costs less than planning does
@@ -29,7 +30,7 @@ def fit_pairs(
     sizes = np.diff(bounds)
     n_classes = len(sizes)
     machines = Machines.empty(n_classes * (n_classes - 1) // 2, n_classes - 1, len(gram))
-    if settings.solver != "cvxopt" and not settings.hard:
+    if n_classes > 2 and settings.solver != "cvxopt" and not settings.hard:
         _fit_small_pairs(gram, bounds, cost, has_bias, settings, machines)
 
     def fit_pair(task: tuple[int, int, int]) -> None:
@@ -54,11 +55,6 @@ def fit_pairs(
         n_fitting = int(settings.cache_bytes / (4.0 * np.sort(sizes)[-2:].sum() ** 2))
         thread_map(fit_pair, tasks, min(settings.n_threads, max(1, n_fitting)))
     return machines
-
-
-@jit(inline="always")
-def _pair_index(a: int, b: int, n_classes: int) -> int:
-    return a * (2 * n_classes - a - 1) // 2 + b - a - 1
 
 
 @jit
@@ -171,7 +167,7 @@ def _solve_strip(
     machines: Machines,
 ) -> None:
     """Fit class `a` against each partner. `strip` is the kernel between its rows and theirs."""
-    start = 0
+    start = np.intp(0)
     for b in partners:
         dual = _pair_problem(bounds, a, b, cost, has_bias)[1]
         n = len(dual.target)
@@ -187,43 +183,9 @@ def _solve_strip(
                 break
             n_steps = improve(dual, beta, residual, rows, working, tol, limit - n_iter)[0]
             n_iter += n_steps
-        pair = _pair_index(a, b, len(bounds) - 1)
+        pair = pair_index(a, b, len(bounds) - 1)
         quality = assess(dual, beta, residual, n < 0)
         _store_coefficients(machines.coefficients, bounds, a, b, beta)
         machines.violation[pair], machines.bias[pair] = quality.violation, quality.bias
         machines.squared_norm[pair], machines.gap[pair] = quality[2], quality[3]
         machines.n_iter[pair] = n_iter
-
-
-@jit
-def pair_decisions(sums: np.ndarray, intercept: np.ndarray, out: np.ndarray) -> None:
-    """Add up each pair's two halves. ``sums[c, i]`` is what class c's vectors give row i."""
-    n_classes = len(sums)
-    for i in range(len(out)):
-        pair = 0
-        for a in range(n_classes):
-            for b in range(a + 1, n_classes):
-                out[i, pair] = sums[a, i, b - 1] + sums[b, i, a] + intercept[pair]
-                pair += 1
-
-
-@jit
-def class_scores(decisions: np.ndarray, n_classes: int, confidence: float) -> np.ndarray:
-    """Return each class's votes, plus `confidence` times its summed decisions squashed to ±1."""
-    scores, total = np.empty((len(decisions), n_classes)), np.empty(n_classes)
-    for i in range(len(decisions)):
-        votes, first = scores[i], 0
-        for a in range(n_classes):
-            votes[a] = total[a] = 0.0
-        for a in range(n_classes):
-            row, rival_votes, rival_total = decisions[i, first:], votes[a + 1 :], total[a + 1 :]
-            wins, margin = 0.0, 0.0
-            for k in range(len(rival_votes)):
-                wins += row[k] >= 0
-                margin += row[k]
-                rival_votes[k] += row[k] < 0
-                rival_total[k] -= row[k]
-            first += len(rival_votes)
-            margin += total[a]
-            votes[a] += wins + confidence * margin / (abs(margin) + 1)
-    return scores

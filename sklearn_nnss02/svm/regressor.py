@@ -207,7 +207,7 @@ class KernelSVR(RegressorMixin, KernelMachine):
         ndarray of shape (n_samples,)
             The predictions.
         """
-        return self._decide(X, np.ravel)
+        return self._decide(self._check_new_data(X), np.ravel)
 
     def objective(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Objective:
         """Return the ε-insensitive loss L, R = ½‖w‖² and F = L + α·R.

@@ -5,7 +5,6 @@ import numpy as np
 from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02._core.threads import thread_map
 from sklearn_nnss02.svm.gram import TILE_ENTRIES, Gram
-from sklearn_nnss02.svm.kernels import apply_kernel
 from sklearn_nnss02.svm.smo import KernelRows, padded
 
 _MAX_BATCH = 256
@@ -28,23 +27,32 @@ class RowCache:
         """Compute the missing rows of `members`, and return their number."""
         missing, slots, self._hand = _assign_slots(members, self.rows.slot, self._owner, self._hand)
         n = len(self.gram)
-        height = max(1, min(len(missing), _MAX_BATCH))
+        if len(missing) == 0:
+            return 0
+        height = min(len(missing), _MAX_BATCH)
         width = 2 * TILE_ENTRIES // height // 64 * 64
 
         def fill(corner: tuple[int, int]) -> None:
             part, start = slice(corner[0], corner[0] + height), corner[1]
-            rows = self.points.take(missing[part])
             columns = self.points.take(slice(start, start + width))
-            products = self.gram.products(rows, columns)
-            apply_kernel(
-                self.gram.kernel, products, rows.norms, columns.norms,
-                self.rows.values, slots[part], start,
-            )  # fmt: skip
+            block = self.gram.block(self.points.take(missing[part]), columns)
+            _store(block, self.rows.values, slots[part], start, n)
 
         corners = [(i, j) for i in range(0, len(missing), height) for j in range(0, n, width)]
         thread_map(fill, corners, self.gram.threads_for(len(missing) * n, self.n_threads))
-        self.rows.values[slots, n:] = 0
         return len(missing)
+
+
+@jit
+def _store(block: np.ndarray, values: np.ndarray, slots: np.ndarray, start: int, n: int) -> None:
+    """Copy the block's rows into their slots from column `start`, and pad those that are complete."""
+    for i in range(len(block)):
+        source, row = block[i], values[slots[i], start:]
+        for j in range(len(source)):
+            row[j] = source[j]
+        if start + len(source) == n:
+            for j in range(len(source), len(row)):
+                row[j] = 0
 
 
 @jit

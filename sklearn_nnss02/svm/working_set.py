@@ -121,7 +121,7 @@ def improve(
         zeros[k] = 0
     n_steps = take_steps(sub, rows, members, zeros, dual.epsilon, goal, max_steps)
     slots, changes = np.empty(len(members) + 3, np.intp), np.empty(len(members) + 3)
-    n_changed = 0
+    n_changed = np.intp(0)
     for k in range(len(members)):
         row, value = members[k], sub.beta[sub.place[k]]
         slots[n_changed], changes[n_changed] = rows.slot[row], value - beta[row]
