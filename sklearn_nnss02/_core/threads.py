@@ -1,13 +1,12 @@
-"""Threads: serial kernels on a short-lived pool, with BLAS held to one thread.
+"""Threads: serial kernels on a pool, with BLAS held to one thread.
 
-A pool that ends with its job is safe under fork, and one BLAS thread makes a result
-independent of the number of cores.
+One BLAS thread makes a result independent of the number of cores.
 """
 
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -103,7 +102,7 @@ def thread_map(
 ) -> list[Result]:
     """Apply `function` to each item on `thread_count(n_jobs)` threads, keeping the order.
 
-    Starting the pool costs about 0.2 ms: pass `n_jobs=1` for less work than a millisecond.
+    Waking a thread costs about 0.1 ms: pass `n_jobs=1` for much less work than a millisecond.
     """
     items = list(items)
     n_threads = min(len(items), thread_count(n_jobs)) if len(items) > 1 else 1
@@ -113,26 +112,41 @@ def thread_map(
         return _map_on_pool(function, items, n_threads)
 
 
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Return the helper threads, which start on demand. A forked `process` gets its own."""
+    return ThreadPoolExecutor(max(32, _cpu_count()), "sklearn_nnss02")
+
+
 def _map_on_pool(
     function: Callable[[Item], Result], items: list[Item], n_threads: int
 ) -> list[Result]:
+    """The caller works too, so that helpers which are slow to get a core cost it nothing."""
     cancelled = threading.Event()
     pending = iter(enumerate(items))
     results: list[Any] = [None] * len(items)
+    errors: list[BaseException] = []
 
     def work() -> None:
-        _worker.cancelled = cancelled
-        for index, item in pending:
-            raise_if_cancelled()
-            results[index] = function(item)
-
-    with ThreadPoolExecutor(n_threads) as pool:
         try:
-            workers = [pool.submit(work) for _ in range(n_threads)]
-            for finished in wait(workers, return_when=FIRST_EXCEPTION).done:
-                finished.result()
-        finally:
+            _worker.cancelled = cancelled
+            for index, item in pending:
+                raise_if_cancelled()
+                results[index] = function(item)
+        except BaseException as error:
+            errors.append(error)
             cancelled.set()
+        finally:
+            del _worker.cancelled
+
+    try:
+        helpers = [_pool(os.getpid()).submit(work) for _ in range(n_threads - 1)]
+        work()
+        wait([helper for helper in helpers if not helper.cancel()])
+    finally:
+        cancelled.set()
+    if errors:
+        raise errors[0]
     return results
 
 
