@@ -11,22 +11,23 @@ from collections.abc import Callable
 import numpy as np
 
 from sklearn_nnss02._core.threads import raise_if_cancelled
+from sklearn_nnss02.svm.compiled_rounds import run_rounds
 from sklearn_nnss02.svm.dual import Dual, Iterate, extremes, slopes
-from sklearn_nnss02.svm.gram import Gram
-from sklearn_nnss02.svm.kernels import float32_error
+from sklearn_nnss02.svm.gram import DenseGram, Gram
+from sklearn_nnss02.svm.kernels import SIGMOID, float32_error
 from sklearn_nnss02.svm.row_cache import RowCache
 from sklearn_nnss02.svm.smo import MAX_WORKING_SET, padded
-from sklearn_nnss02.svm.working_set import WorkingSet, choose_working_set, improve
+from sklearn_nnss02.svm.working_set import WorkingSet, batch_size, choose_working_set, improve
 
-_MIN_BATCH, _MAX_BATCH = 32, 256
-_GROW = 3
-_WHOLE_MATRIX_NANOSECONDS = 4e5  # less than the rounds that lazy loading would add
-_BATCH_NANOSECONDS = 5e4  # the least that repays a round's overhead
+SLOW_STEPS_PER_ROW = 50  # a well-conditioned problem needs far fewer
+# Up to these sizes a round is too short for Python, and too short to share between threads.
+_COMPILED_ROWS, _COMPILED_ROW_NANOSECONDS = 2560, 3e4
 _MAX_REFINEMENTS = 4
 # An entry that costs less than this is quicker to compute again than to put in fresh memory,
 _CHEAP_ENTRY_NANOSECONDS = 1.5
 # and allocators hand out blocks up to this size without asking the system.
 _RECYCLED_BYTES = 30 * 2**20
+_RECYCLED_SIDE = 2700
 _MIN_CACHED_ROWS = 1024
 
 
@@ -80,11 +81,10 @@ class Decomposition:
         if capacity >= min(n, _MIN_CACHED_ROWS):
             self.cache = RowCache(self.gram, np.empty(capacity * padded(n), dtype), self.n_threads)
             self.at_hand = self.cache.rows.slot
-            if capacity == n and n * n * self.gram.entry_nanoseconds < _WHOLE_MATRIX_NANOSECONDS:
-                self.cache.load(np.arange(n))
         self.max_size = int(min(max(64, math.sqrt(self.cache_bytes / itemsize)), MAX_WORKING_SET))
 
     def _iterate(self, tol: float, max_iter: int, should_stop: Callable[[], bool]) -> bool:
+        self._run_compiled_rounds(tol, max_iter)
         while True:
             raise_if_cancelled()
             working = self._choose()
@@ -101,21 +101,29 @@ class Decomposition:
             if n_changed == 0:
                 return False
 
+    def _run_compiled_rounds(self, tol: float, max_iter: int) -> None:
+        """Take a small problem as far as a well-conditioned one needs to go."""
+        gram, cache, point, n = self.gram, self.cache, self.point, len(self.gram)
+        is_small = n <= _COMPILED_ROWS and n * gram.entry_nanoseconds <= _COMPILED_ROW_NANOSECONDS
+        is_compiled = isinstance(gram, DenseGram) and gram.kernel.kind != SIGMOID
+        if is_small and is_compiled and cache and cache.capacity == n and self.dtype is np.float32:
+            source = (gram.kernel, *cache.points, cache.clock)
+            limit = min(max_iter, SLOW_STEPS_PER_ROW * n) - point.n_iter
+            n_steps = run_rounds(
+                self.dual, point.beta, point.residual, cache.rows, source, tol, limit
+            )
+            point.n_iter += n_steps
+            self.nanoseconds += n_steps * (100 + n / 8)
+
     def _choose(self) -> WorkingSet:
         n = len(self.gram)
         if self.cache and self.cache.capacity < n and self.n_free > 0.6 * self.cache.capacity:
             self.cache = None
         size = min(self.cache.capacity, self.max_size) if self.cache else self.max_size
-        # Early choices are poor guesses, so batches start small.
-        n_new = min(
-            max(
-                _MIN_BATCH,
-                int(_BATCH_NANOSECONDS / n / self.gram.entry_nanoseconds),
-                self.n_admitted // _GROW,
-            ),
-            size // 2,
-        )
-        n_new = min(n_new, _MAX_BATCH if self.cache else max(2 * _MAX_BATCH, self.n_free // 4))
+        n_new = batch_size(self.n_admitted)
+        if not self.cache:  # a round is dearer, but a wasted row is not
+            n_new = max(2 * n_new, self.n_free // 4)
+        n_new = min(n_new, size // 2)
         working = choose_working_set(
             self.dual, self.point.beta, self.point.residual, self.at_hand,
             n if size >= n else size - n_new, n_new,
@@ -178,9 +186,6 @@ class Decomposition:
         residual[doubtful] = dual.target[doubtful] - self.gram.dot(beta, doubtful, self.n_threads)
         high, low, _ = extremes(*slopes(dual, beta, residual), dual.has_bias)
         return high - low
-
-
-_RECYCLED_SIDE = 2700
 
 
 def exact_residual(gram: Gram, dual: Dual, point: Iterate, n_threads: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from sklearn_nnss02.svm.kernels import LINEAR, RBF, SIGMOID, Kernel, kernel_valu
 from sklearn_nnss02.svm.sparse_rows import SparseRows, sparse_products, sparse_rows
 
 TILE_ENTRIES = 2**16  # a block of this many stays in the level 2 cache
-THREADED_NANOSECONDS = 1e6  # less work than this does not repay starting threads
+THREADED_NANOSECONDS = 4e5  # less work than this does not repay starting threads
 _MAX_COLUMNS = 1024
 Rows = np.ndarray | slice
 ALL = slice(None)

@@ -24,9 +24,9 @@ def kernel_values(
 ) -> np.ndarray:
     """Turn inner products into kernel values, in place. The norms are squared."""
     if kernel.kind == RBF:
-        _gaussian(products, kernel.gamma, row_norms, column_norms)
+        gaussian(products, kernel.gamma, row_norms, column_norms)
     elif kernel.kind == POLY:
-        _polynomial(products, kernel.gamma, kernel.coef0, kernel.degree)
+        polynomial(products, kernel.gamma, kernel.coef0, kernel.degree)
     elif kernel.kind == SIGMOID:
         products *= kernel.gamma
         products += kernel.coef0
@@ -35,7 +35,7 @@ def kernel_values(
 
 
 @jit
-def _gaussian(
+def gaussian(
     products: np.ndarray, gamma: float, row_norms: np.ndarray, column_norms: np.ndarray
 ) -> None:
     real = products.dtype.type
@@ -50,7 +50,7 @@ def _gaussian(
 
 
 @jit
-def _polynomial(products: np.ndarray, gamma: float, coef0: float, degree: int) -> None:
+def polynomial(products: np.ndarray, gamma: float, coef0: float, degree: int) -> None:
     real = products.dtype.type
     base = np.empty(products.shape[1], products.dtype)
     for i in range(len(products)):

@@ -10,13 +10,13 @@ import numpy as np
 
 from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02._core.threads import raise_if_cancelled, thread_map
+from sklearn_nnss02.svm.compiled_rounds import run_rounds
 from sklearn_nnss02.svm.dual import Dual, Settings, assess
 from sklearn_nnss02.svm.gram import THREADED_NANOSECONDS, Gram
 from sklearn_nnss02.svm.machines import Machines
 from sklearn_nnss02.svm.smo import KernelRows, padded
 from sklearn_nnss02.svm.solver import solve
 from sklearn_nnss02.svm.voting import pair_index
-from sklearn_nnss02.svm.working_set import choose_working_set, improve
 
 _SMALL_CLASS = 320  # rows; for two such classes, the whole matrix costs less than planning does
 _SMALL_PAIR_STEPS = 200  # a row; a pair that needs more is ill-conditioned
@@ -176,13 +176,8 @@ def _solve_strip(
         beta, residual = np.empty(n), np.empty(n)
         for i in range(n):
             beta[i], residual[i] = 0.0, dual.target[i]
-        n_iter, n_steps, limit = 0, 1, min(max_iter, _SMALL_PAIR_STEPS * n)
-        while n_steps > 0 and n_iter < limit:
-            working = choose_working_set(dual, beta, residual, rows.slot, 2 * n, 0 * n)
-            if working.violation <= tol:
-                break
-            n_steps = improve(dual, beta, residual, rows, working, tol, limit - n_iter)[0]
-            n_iter += n_steps
+        limit = min(max_iter, _SMALL_PAIR_STEPS * n)
+        n_iter = run_rounds(dual, beta, residual, rows, None, tol, limit)
         pair = pair_index(a, b, len(bounds) - 1)
         quality = assess(dual, beta, residual, n < 0)
         _store_coefficients(machines.coefficients, bounds, a, b, beta)

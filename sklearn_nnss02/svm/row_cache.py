@@ -1,5 +1,7 @@
 """A cache of kernel rows, filled in batches so that BLAS can compute them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from sklearn_nnss02._core.jit import jit
@@ -8,6 +10,13 @@ from sklearn_nnss02.svm.gram import TILE_ENTRIES, Gram
 from sklearn_nnss02.svm.smo import KernelRows, padded
 
 _MAX_BATCH = 256
+
+
+class Clock(NamedTuple):
+    """The row that each slot holds, and in ``hand[0]`` the next slot to give away."""
+
+    owner: np.ndarray
+    hand: np.ndarray
 
 
 class RowCache:
@@ -20,12 +29,11 @@ class RowCache:
         self.capacity = min(n, len(memory) // width)
         values = memory[: self.capacity * width].reshape(-1, width)
         self.rows = KernelRows(values, np.full(n, -1), gram.diagonal())
-        self._owner = np.full(self.capacity, -1)
-        self._hand = 0
+        self.clock = Clock(np.full(self.capacity, -1), np.zeros(1, np.intp))
 
     def load(self, members: np.ndarray) -> int:
         """Compute the missing rows of `members`, and return their number."""
-        missing, slots, self._hand = _assign_slots(members, self.rows.slot, self._owner, self._hand)
+        missing, slots = assign_slots(members, self.rows.slot, self.clock)
         n = len(self.gram)
         if len(missing) == 0:
             return 0
@@ -36,7 +44,7 @@ class RowCache:
             part, start = slice(corner[0], corner[0] + height), corner[1]
             columns = self.points.take(slice(start, start + width))
             block = self.gram.block(self.points.take(missing[part]), columns)
-            _store(block, self.rows.values, slots[part], start, n)
+            store_block(block, self.rows.values, slots[part], start, n)
 
         corners = [(i, j) for i in range(0, len(missing), height) for j in range(0, n, width)]
         thread_map(fill, corners, self.gram.threads_for(len(missing) * n, self.n_threads))
@@ -44,8 +52,10 @@ class RowCache:
 
 
 @jit
-def _store(block: np.ndarray, values: np.ndarray, slots: np.ndarray, start: int, n: int) -> None:
-    """Copy the block's rows into their slots from column `start`, and pad those that are complete."""
+def store_block(
+    block: np.ndarray, values: np.ndarray, slots: np.ndarray, start: int, n: int
+) -> None:
+    """Copy the block's rows into their slots from column `start`, and pad them past `n`."""
     for i in range(len(block)):
         source, row = block[i], values[slots[i], start:]
         for j in range(len(source)):
@@ -56,10 +66,11 @@ def _store(block: np.ndarray, values: np.ndarray, slots: np.ndarray, start: int,
 
 
 @jit
-def _assign_slots(
-    members: np.ndarray, slot: np.ndarray, owner: np.ndarray, hand: int
-) -> tuple[np.ndarray, np.ndarray, int]:
+def assign_slots(
+    members: np.ndarray, slot: np.ndarray, clock: Clock
+) -> tuple[np.ndarray, np.ndarray]:
     """Give each member that lacks a slot the next one, round the clock, that no member holds."""
+    owner, hand = clock.owner, clock.hand[0]
     pinned = np.empty(len(owner), np.bool_)
     for k in range(len(owner)):
         pinned[k] = False
@@ -77,4 +88,5 @@ def _assign_slots(
             owner[hand], slot[row], pinned[hand] = row, hand, True
             missing[count], slots[count] = row, hand
             count += 1
-    return missing[:count], slots[:count], hand
+    clock.hand[0] = hand
+    return missing[:count], slots[:count]

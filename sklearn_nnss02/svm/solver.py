@@ -3,7 +3,7 @@
 import numpy as np
 
 from sklearn_nnss02.svm.chunking import expected_nanoseconds, is_low_rank, max_chunk, run_cvxopt
-from sklearn_nnss02.svm.decomposition import Decomposition, exact_residual
+from sklearn_nnss02.svm.decomposition import SLOW_STEPS_PER_ROW, Decomposition, exact_residual
 from sklearn_nnss02.svm.dual import Dual, Iterate, Quality, Settings, assess, require_separable
 from sklearn_nnss02.svm.gram import Gram
 from sklearn_nnss02.svm.hessians import IndefiniteKernelError
@@ -63,7 +63,8 @@ def _run_smo(
         require_separable(dual, point.beta, settings)
         return (
             may_hand_over
-            and smo.nanoseconds > 5e6
+            and point.n_iter
+            >= (0 if is_low_rank(gram, settings) else SLOW_STEPS_PER_ROW * len(gram))
             and (smo.n_free < max_chunk(settings) or is_low_rank(gram, settings))
             and smo.nanoseconds > expected_nanoseconds(gram, smo.n_free, settings)
         )

@@ -11,7 +11,7 @@ from sklearn_nnss02.svm.smo import KernelRows, lay_out, take_steps
 # A round ends once it has cut the violation to this share: the rest of the problem has moved.
 _ROUND_REDUCTION = 0.1
 _STEPS_PER_MEMBER = 20
-_REACH = 0.05
+_REACH = 0.05  # of the violation
 
 
 class WorkingSet(NamedTuple):
@@ -19,6 +19,12 @@ class WorkingSet(NamedTuple):
     violation: float
     bias: float
     n_free: int
+
+
+@jit(inline="always")
+def batch_size(n_admitted: int) -> int:
+    """Return how many new rows a round may add. Early choices are poor, so batches start small."""
+    return min(max(32, n_admitted // 3), 256)
 
 
 @jit
