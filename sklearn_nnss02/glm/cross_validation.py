@@ -13,6 +13,7 @@ from sklearn_nnss02._core.threads import thread_map
 from sklearn_nnss02.glm.maps import MapProblem, solve_maps
 from sklearn_nnss02.glm.noise import run_slices
 from sklearn_nnss02.glm.prior import Prior
+from sklearn_nnss02.objective.penalties import Welsch
 
 # α is tried in half decades. A spatial prior does nothing below 10⁻², and flattens maps at 10³.
 _SPATIAL_STEPS, _RIDGE_STEPS = range(-4, 7), range(-20, 13)
@@ -40,11 +41,16 @@ class _Fold:
             problem.loss.grams - grams, problem.fit.coordinates - coordinates
         )
         self.start: np.ndarray | None = None
+        whole = np.einsum("lkk->", problem.loss.grams)
+        self.information = np.einsum("lkk->", grams) / whole if whole else 0.0
 
     def held_out_loss(self, prior: Prior, max_iter: int) -> float:
-        maps = self.start = solve_maps(
-            self.training, prior.convex(), self.start, _ERROR, max_iter
-        ).maps
+        if isinstance(prior.edge, Welsch) and self.information > 1e-6:
+            # Which edges survive depends on their height in standard errors, which are larger here.
+            edge = Welsch(prior.edge.scale / math.sqrt(self.information))
+            prior = replace(prior, alpha=prior.alpha * self.information, edge=edge)
+        self.start = solve_maps(self.training, prior.convex(), self.start, _ERROR, max_iter).maps
+        maps = self.start
         if not prior.is_convex:
             maps = solve_maps(self.training, prior, maps, _ERROR, max_iter).maps
         return self.held_out.evaluate(maps)[0]

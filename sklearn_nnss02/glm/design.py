@@ -84,28 +84,33 @@ class Design:
         return expected_autocorrelation(plain.combine(np.eye(len(plain.factor))), self.gaps)
 
     def _factorize(self, rho: float, ranks: list) -> WhiteDesign:
+        """Orthonormalise block by block. A rank of None is found from the singular values."""
         whitener = Whitener(self.gaps, rho)
         blocks: list[Block] = []
         size = (min(self.X.shape), self.X.shape[1])
-        factor, inverse, done = np.zeros(size), np.zeros(size[::-1]), 0
+        factor, inverse, done = np.zeros(size), np.zeros(size), 0
         for (rows, columns), rank in zip(self.groups, ranks, strict=True):
             part = whitener.whiten(self.X, columns)[rows]
             part /= self.lengths[columns]
-            if len(part) == len(self.X):
-                factor[:done, columns] = project_out(blocks, part)
-            basis, values, directions = _thin_svd(part, rank, len(factor) - done)
-            new = slice(done, done + len(values))
-            factor[new, columns] = values[:, None] * directions
-            inverse[columns, new] = directions.T / values
-            if len(part) == len(self.X):
-                overlap = factor[:done, columns] @ inverse[columns, new]
-                inverse[:, new] -= inverse[:, :done] @ overlap
-            blocks.append(Block(rows, basis))
-            done = new.stop
-        lengths = self.lengths
-        return WhiteDesign(
-            whitener, blocks, factor[:done] * lengths, inverse[:, :done] / lengths[:, None]
-        )
+            is_shared = len(part) == len(self.X)
+            overlap = project_out(blocks, part) if is_shared else np.zeros((done, len(columns)))
+            basis, values, directions = thin_svd(part, min(*part.shape, len(factor) - done))
+            rank = int(np.sum(values > RANK_TOLERANCE)) if rank is None else rank
+            values, directions, new = (
+                values[:rank, None],
+                directions[:rank],
+                slice(done, done + rank),
+            )
+            own_inverse = directions / values
+            factor[:done, columns], factor[new, columns] = overlap, directions * values
+            inverse[new, columns] = own_inverse
+            if is_shared:
+                inverse[new] -= (own_inverse @ overlap.T) @ inverse[:done]
+            blocks.append(Block(rows, np.ascontiguousarray(basis[:, :rank])))
+            done += rank
+        factor *= self.lengths
+        inverse /= self.lengths
+        return WhiteDesign(whitener, blocks, factor[:done], inverse[:done].T)
 
 
 def project_out(blocks: list[Block], series: np.ndarray) -> np.ndarray:
@@ -131,14 +136,15 @@ def _column_groups(
     return [group for group in groups if len(group[1])] + [(everywhere, np.flatnonzero(penalized))]
 
 
-def _thin_svd(matrix: np.ndarray, rank: int | None, max_rank: int) -> tuple[np.ndarray, ...]:
-    """Return U, s and Vᵀ, cut to `rank` or, if that is None, to the numerical rank."""
-    if 0 < matrix.shape[1] <= min(len(matrix), max_rank) and rank in (None, matrix.shape[1]):
-        squares, directions = np.linalg.eigh(matrix.T @ matrix)
-        if squares[0] > max(squares[-1] / _MAX_GRAM_CONDITION, RANK_TOLERANCE):
-            values = np.sqrt(squares)
-            return matrix @ (directions / values), values, directions.T
+def thin_svd(matrix: np.ndarray, rank: int) -> tuple[np.ndarray, ...]:
+    """Return U, s and Vᵀ for the `rank` largest singular values."""
+    if len(matrix) < matrix.shape[1]:
+        right, values, left = thin_svd(matrix.T, rank)
+        return np.ascontiguousarray(left.T), values, right.T
+    squares, directions = np.linalg.eigh(matrix.T @ matrix)
+    squares, directions = squares[::-1][:rank], directions[:, ::-1][:, :rank]
+    if rank and squares[-1] > max(squares[0] / _MAX_GRAM_CONDITION, RANK_TOLERANCE):
+        values = np.sqrt(squares)
+        return matrix @ (directions / values), values, directions.T
     basis, values, directions = np.linalg.svd(matrix, full_matrices=False)
-    if rank is None:
-        rank = min(int(np.sum(values > RANK_TOLERANCE)), max_rank)
     return np.ascontiguousarray(basis[:, :rank]), values[:rank], directions[:rank]

@@ -10,7 +10,7 @@ from sklearn_nnss02._core.jit import jit, readonly
 # From this density on, dense products are the faster ones.
 _DENSE_ENOUGH = 0.15
 # Up to here, rotating wide data costs less than the Newton steps that it shortens.
-_MAX_ROTATED_ROWS = 600
+_MAX_ROTATED_ROWS = 150
 # Columns whose means hold less than this share of their mean square count as centred.
 _OFF_CENTRE = 0.02
 

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
+from sklearn_nnss02._core.threads import raise_if_cancelled
 from sklearn_nnss02.glm.features import dense
 
 _ROWS_AT_ONCE = 1024
-# A share of the diagonal that is added, so that redundant columns do not break the factorisation.
-_JITTER = 1e-10
+# Shares of the diagonal that are added, so that redundant columns do not break a factorisation. A
+# preconditioner needs the larger one, or it would amplify the rounding of float32 products.
+_JITTER, _PRECONDITIONER_JITTER = 1e-14, 1e-10
 
 
 def cost(n_rows: int, size: int) -> float:
@@ -32,6 +34,7 @@ def weighted_gram(
     gram, root = np.zeros((width, width)), np.sqrt(np.abs(weight))
     for start in range(0, len(root), _ROWS_AT_ONCE):
         part = slice(start, start + _ROWS_AT_ONCE)
+        raise_if_cancelled()
         scaled = _scaled_rows(X[part if rows is None else rows[part]], root[part], width)
         gram += scaled.T @ scaled
     return gram
@@ -60,15 +63,16 @@ def own_blocks(hessian: np.ndarray, n_outputs: int) -> np.ndarray:
     return np.einsum("kikj->kij", hessian.reshape((n_outputs, len(hessian) // n_outputs) * 2))
 
 
-def cholesky(matrix: np.ndarray) -> np.ndarray:
-    """Return the upper factor of a positive semi-definite matrix, which is overwritten."""
+def cholesky(matrix: np.ndarray, jitter: float = _JITTER) -> np.ndarray:
+    """Return the upper factor of a positive semi-definite matrix, whose diagonal is changed."""
     diagonal = matrix.diagonal()
-    matrix.flat[:: len(matrix) + 1] = np.where(diagonal > 1e-300, diagonal * (1 + _JITTER), 1.0)
-    return dpotrf(matrix.T, overwrite_a=True)[0]
+    matrix.flat[:: len(matrix) + 1] = np.where(diagonal > 1e-300, diagonal * (1 + jitter), 1.0)
+    factor, has_failed = dpotrf(matrix.T)
+    return cholesky(matrix, 1000 * jitter) if has_failed and jitter < 1 else factor
 
 
 def inverse(matrix: np.ndarray) -> np.ndarray:
-    """Return the inverse of a positive semi-definite matrix, which is overwritten."""
-    upper = dpotri(cholesky(matrix), overwrite_c=True)[0]
+    """Return the inverse of a positive semi-definite matrix, whose diagonal is changed."""
+    upper = dpotri(cholesky(matrix, _PRECONDITIONER_JITTER), overwrite_c=True)[0]
     upper.flat[:: len(upper) + 1] /= 2
     return upper + upper.T

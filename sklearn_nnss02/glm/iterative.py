@@ -22,8 +22,8 @@ from sklearn_nnss02.optimize.conjugate_gradient import Operator
 
 # A block is estimated from this many rows a column, which gives its eigenvalues within ±50%.
 _ROWS_PER_COLUMN = 20
-# The blocks may take 400 MB.
-_MAX_BLOCK_VALUES = 5e7
+# The blocks may take 400 MB, and one of them under a second, which Ctrl-C has to wait for.
+_MAX_BLOCK_VALUES, _MAX_BLOCK_WIDTH = 5e7, 2500
 # Smaller probabilities would make slow denormal numbers in float32.
 _LEAST_PROBABILITY = 1e-14
 
@@ -92,10 +92,9 @@ class IterativeSteps:
         # since the last ones have cost as much.
         n_outputs, width = len(expected), len(self.lengths)
         n_draws = min(len(self.weight), _ROWS_PER_COLUMN * width)
+        fits = width <= _MAX_BLOCK_WIDTH and n_outputs * width**2 <= _MAX_BLOCK_VALUES
         price = n_outputs * (hessian.cost(n_draws, width) + 10 * len(self.weight))
-        if (
-            self.n_products + 1
-        ) * self.tiles.cost > price and n_outputs * width**2 < _MAX_BLOCK_VALUES:
+        if fits and (self.n_products + 1) * self.tiles.cost > price:
             priors = np.broadcast_to(curvature.matrices(width), (n_outputs, width, width))
             blocks = thread_map(
                 lambda k: hessian.inverse(self._sampled_block(expected[k], n_draws) + priors[k]),

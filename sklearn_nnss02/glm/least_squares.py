@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
+from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.threads import thread_map
 from sklearn_nnss02.glm.design import RANK_TOLERANCE, Design, WhiteDesign, project_out
 from sklearn_nnss02.glm.graph import Graph
@@ -142,6 +143,11 @@ def fit_least_squares(
     n_rows, n_voxels = series.shape
     designs, levels = split_by_level(design, ar1)
     rank = designs[0].blocks[-1].basis.shape[1]
+    require_memory(
+        n_voxels * (16 * design.X.shape[1] + 8 * rank * (1 + len(folds)) + 4 * n_images),
+        f"Fitting {design.X.shape[1]:,} columns to {n_voxels:,} voxels",
+        "Use a smaller mask, or fit fewer runs at a time.",
+    )
     fit = LeastSquares(
         design,
         designs,

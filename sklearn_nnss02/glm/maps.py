@@ -6,6 +6,7 @@ import numpy as np
 
 from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02._core.memory import require_memory
+from sklearn_nnss02.glm.design import thin_svd
 from sklearn_nnss02.glm.least_squares import LeastSquares
 from sklearn_nnss02.glm.newton import Solution, minimize, reciprocal, rough_step
 from sklearn_nnss02.glm.prior import Curvature, Prior
@@ -13,6 +14,8 @@ from sklearn_nnss02.optimize.conjugate_gradient import Operator, conjugate_gradi
 
 # In standard errors: far finer than the edges that a start has to find.
 _START_ERROR = 1e-2
+# For larger matrices it pays to sort the voxels by level, and let BLAS multiply.
+_MAX_KERNEL_ENTRIES = 300
 
 
 def standard_errors(fit: LeastSquares, shared: bool) -> np.ndarray:
@@ -92,7 +95,7 @@ class MapProblem:
 
     def __init__(self, fit: LeastSquares, units: np.ndarray, is_ridge: bool) -> None:
         self.fit, self.units, self.roots = fit, units, fit.roots * units
-        self.basis = np.linalg.svd(self.roots[0], full_matrices=False)[2] if is_ridge else None
+        self.basis = thin_svd(self.roots[0], len(self.roots[0]))[2] if is_ridge else None
         if self.basis is not None:
             self.roots = self.roots @ self.basis.T
         n_levels, _, n_maps = self.roots.shape
@@ -151,6 +154,10 @@ def apply_by_level(matrices: np.ndarray, levels: np.ndarray, columns: np.ndarray
     if len(matrices) == 1:
         return np.dot(matrices[0], columns)
     result = np.zeros((matrices.shape[1], columns.shape[1]))
+    if matrices[0].size > _MAX_KERNEL_ENTRIES:
+        for level, matrix in enumerate(matrices):
+            result[:, levels == level] = matrix @ columns[:, levels == level]
+        return result
     table = np.ascontiguousarray(matrices.transpose(1, 2, 0))
     _apply_by_level(table, levels, np.ascontiguousarray(columns), result)
     return result

@@ -13,6 +13,7 @@ from joblib import effective_n_jobs
 from scipy.linalg import orth
 from sklearn.utils.parallel import Parallel, delayed
 
+from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.params import OpenFraction, check_arguments
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02.glm import contrasts
@@ -130,7 +131,9 @@ def _null_residuals(fit: LeastSquares, series: np.ndarray, rows: np.ndarray) -> 
 
     That model's own fit is not needed again, because no statistic depends on it.
     """
-    result = np.empty(series.shape, np.result_type(series.dtype, np.float32))
+    dtype = np.result_type(series.dtype, np.float32)
+    require_memory(2 * series.size * dtype.itemsize, "The permutation test", "Use a smaller mask.")
+    result = np.empty(series.shape, dtype)
 
     def fill(white: WhiteDesign, voxels: np.ndarray) -> None:
         residuals = white.whitener.whiten(series, voxels)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sklearn_nnss02._core.threads import thread_map
+from sklearn_nnss02._core.threads import raise_if_cancelled, thread_map
 
 _TILE_VALUES = 2**17
 # Under a millisecond, starting threads costs more than they save.
@@ -38,6 +38,7 @@ class Tiles:
         def add_up(tiles: range) -> np.ndarray:
             total = work(tiles[0]).astype(np.float64, order="C", copy=False)
             for tile in tiles[1:]:
+                raise_if_cancelled()
                 total += work(tile)
             return total
 
@@ -49,6 +50,8 @@ class Tiles:
 
 def forward(maps: np.ndarray, X: Any) -> np.ndarray:
     """Return maps @ X.T."""
+    if sparse.issparse(X):
+        return (X @ maps.T).T
     return np.matvec(X, maps) if _is_few(maps, X) else maps @ X.T
 
 
