@@ -20,7 +20,7 @@ from sklearn_nnss02._core.threads import thread_count
 from sklearn_nnss02._core.validation import check_fit_input, check_predict_input
 from sklearn_nnss02.objective import Objective
 from sklearn_nnss02.svm.dual import Settings
-from sklearn_nnss02.svm.expansion import Blocks, SupportVectors, group_sums, map_tiles, to_dense
+from sklearn_nnss02.svm.expansion import Expansion, group_sums, map_tiles, to_dense
 from sklearn_nnss02.svm.gram import DenseGram, GivenGram, Gram, SparseGram, squared_distances
 from sklearn_nnss02.svm.kernels import KINDS, LINEAR, POLY, SIGMOID, Kernel
 from sklearn_nnss02.svm.machines import Machines
@@ -32,6 +32,7 @@ Gamma = Literal["scale", "auto"] | NonNegative
 IterationLimit = Annotated[int, Range(-1)]
 SolverName = Literal["auto", "cvxopt", "smo"]
 
+_LARGEST_KERNEL = 1e290  # leaves room for sums
 _HARD_MARGIN_TOL = 1e-6
 # Problems this small are solved to rounding, which costs little and makes weights equal repeats.
 _TINY_ROWS, _TINY_TOL = 64, 1e-10
@@ -53,6 +54,7 @@ class KernelMachine(BaseEstimator):
     fit_intercept: bool
     solver: str
     n_jobs: int | None
+    n_support_: np.ndarray
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -110,7 +112,14 @@ class KernelMachine(BaseEstimator):
         if self.kernel == "precomputed":
             self.gamma_ = 0.0
             return GivenGram(X)
-        share = weight / weight.sum()
+        with np.errstate(over="ignore", invalid="ignore"):
+            gram = self._named_gram(X, weight / weight.sum())
+            size = np.abs(gram.diagonal()).max() + gram.norms.max() * (1 + self.gamma_)
+        if not size < _LARGEST_KERNEL:
+            raise ValueError("The kernel overflows on X. Scale the data, or lower gamma or degree.")
+        return gram
+
+    def _named_gram(self, X: Any, share: np.ndarray) -> Gram:
         mean = share @ X
         if sparse.issparse(X):
             norms = sparse_norms(X)
@@ -152,16 +161,16 @@ class KernelMachine(BaseEstimator):
         """Set the fitted attributes, and return the support vectors' positions in `gram`."""
         kept = np.flatnonzero(machines.coefficients.any(axis=0))
         self.support_ = gram.rows[kept].astype(np.int32)
-        self.dual_coef_ = machines.coefficients.take(kept, axis=1)
+        self.dual_coef_ = machines.coefficients.T[kept].copy(order="C").T  # as prediction reads it
         self.intercept_ = machines.bias.copy()
         self.shape_fit_ = getattr(X, "shape", None) or (len(X),)
         is_given = isinstance(gram, GivenGram)
         self.support_vectors_ = np.empty((0, 0)) if is_given else X[self.support_]
         self._callable_rows = _safe_indexing(X, self.support_) if callable(self.kernel) else None
-        self._kernel_parameters = None if is_given else list(gram.kernel)
+        self._kernel_parameters: Any = None if is_given else list(gram.kernel)
         self._centre = gram.centre if isinstance(gram, DenseGram) else np.empty(0)
         self._support_norms = gram.norms[kept]
-        self._coef = None
+        self._coef: Any = None
         self._report(machines, settings)
         return kept
 
@@ -209,25 +218,26 @@ class KernelMachine(BaseEstimator):
             return self._map_tiles(
                 lambda rows: finish(_finite(to_dense(rows @ self._coef.T) + self.intercept_)), X
             )
-        against: Callable[[Any], Blocks] = lambda rows: lambda part: rows[:, part]  # noqa: E731
         if self._kernel_parameters is None:
-            X = self._given_kernel(X)
+            X, sums = self._given_kernel(X), self._given_sums
         else:
-            against = self._support_vectors().against
+            sums = self._expansion().sums
+        return self._map_tiles(
+            lambda rows: finish(_finite(self._join(sums(rows)) + self.intercept_)), X
+        )
 
-        def decide(rows: Any) -> np.ndarray:
-            sums = group_sums(against(rows), rows.shape[0], self.dual_coef_, self._support_bounds)
-            return finish(_finite(self._join(sums) + self.intercept_))
+    def _expansion(self) -> Expansion:
+        return Expansion(
+            Kernel(*self._kernel_parameters), self.support_vectors_, self._centre,
+            self._support_norms, self.dual_coef_.T, self._support_bounds,
+        )  # fmt: skip
 
-        return self._map_tiles(decide, X)
-
-    def _support_vectors(self) -> SupportVectors:
-        kernel = Kernel(*self._kernel_parameters)
-        return SupportVectors(kernel, self.support_vectors_, self._centre, self._support_norms)
+    def _given_sums(self, K: np.ndarray) -> np.ndarray:
+        return group_sums(lambda part: K[:, part], len(K), self.dual_coef_.T, self._support_bounds)
 
     @property
-    def _support_bounds(self) -> list[int]:
-        return [0, *accumulate(self.n_support_.tolist())]
+    def _support_bounds(self) -> np.ndarray:
+        return np.array([0, *accumulate(self.n_support_.tolist())])
 
     @property
     def _row_nanoseconds(self) -> float:
@@ -252,8 +262,20 @@ class KernelMachine(BaseEstimator):
         return sums[0]
 
     def _objective(self, loss: float) -> Objective:
-        penalty = self._squared_norm / 2
+        # The solver's own figure rests partly on float32, but needs no kernel values.
+        is_given = self._kernel_parameters is None or len(self.support_) == 0
+        penalty = (self._squared_norm if is_given else self._exact_squared_norm()) / 2
         return Objective(float(loss), penalty, float(loss) + penalty / self._cost)
+
+    def _exact_squared_norm(self) -> float:
+        if self._coef is not None:
+            return float((to_dense(self._coef) ** 2).sum())
+        values = self._decide(self.support_vectors_, np.asarray) - self.intercept_
+        return float(np.vdot(self._own_machines(values), self.dual_coef_.T))
+
+    def _own_machines(self, values: np.ndarray) -> np.ndarray:
+        """Keep, of each support vector's values, those of the machines that it is part of."""
+        return values
 
 
 def _is_numeric_table(X: Any) -> bool:

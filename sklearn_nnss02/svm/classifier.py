@@ -30,7 +30,7 @@ from sklearn_nnss02.svm.base import (
     KernelName,
     SolverName,
 )
-from sklearn_nnss02.svm.expansion import RoundedVectors, group_sums
+from sklearn_nnss02.svm.expansion import RoundedExpansion
 from sklearn_nnss02.svm.one_vs_one import fit_pairs
 from sklearn_nnss02.svm.voting import class_scores, clear_winners, pair_sums
 
@@ -79,7 +79,7 @@ class KernelSVC(ClassifierMixin, KernelMachine):
     cache_size : float, default=200
         The megabytes of kernel values to hold.
     shrinking : bool, default=True
-        Whether SMO sets settled rows aside on problems that outgrow the cache.
+        Accepted as in `SVC`. Working sets always leave settled rows out.
     n_jobs : int or None, default=None
         The threads for fitting and predicting. None uses as many as BLAS may. The result does not
         depend on it.
@@ -302,6 +302,11 @@ class KernelSVC(ClassifierMixin, KernelMachine):
     def _join(self, sums: np.ndarray) -> np.ndarray:
         return pair_sums(sums)
 
+    def _own_machines(self, values: np.ndarray) -> np.ndarray:
+        labels = np.repeat(np.arange(len(self.classes_)), self.n_support_)[:, None]
+        first, second = np.triu_indices(len(self.classes_), 1)
+        return values[(labels == first) | (labels == second)]
+
     def _repays_float32(self, X: Any) -> bool:
         is_dense_kernel = self._coef is None and len(self._centre) > 0
         return (
@@ -313,17 +318,13 @@ class KernelSVC(ClassifierMixin, KernelMachine):
 
     def _clear_winners(self, X: Any) -> np.ndarray:
         """Return the winners that float32 is sure to get right, and −1 for the other rows."""
-        bounds, sign = self._support_bounds, -1 if len(self.classes_) == 2 else 1
+        sign = -1 if len(self.classes_) == 2 else 1  # back to the first class as the positive one
         with np.errstate(over="ignore", invalid="ignore"), serial_blas():  # leaves rows in doubt
-            vectors = RoundedVectors(self._support_vectors())
-            weights, intercept = (sign * self.dual_coef_).astype(np.float32), sign * self.intercept_
-            sizes = np.abs(self.dual_coef_) + 1e-30  # covers underflow
-            mass = group_sums(lambda part: vectors.size[None, part], 1, sizes, bounds)
-        pair_error = pair_sums(mass)[0]
+            model = RoundedExpansion(self._expansion()._replace(weights=sign * self.dual_coef_.T))
+        intercept, pair_error = sign * self.intercept_, pair_sums(model.mass)[0]
 
         def decide(rows: Any) -> np.ndarray:
-            blocks, row_error = vectors.against(rows)
-            sums = group_sums(blocks, rows.shape[0], weights, bounds)
+            sums, row_error = model.sums_and_errors(rows)
             return clear_winners(sums, intercept, row_error, pair_error)
 
         return self._map_tiles(decide, X)

@@ -7,7 +7,7 @@ import numpy as np
 
 from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02.svm.dual import Dual
-from sklearn_nnss02.svm.kernels import POLY, RBF, Kernel, gaussian, polynomial
+from sklearn_nnss02.svm.kernels import Kernel, apply_kernel
 from sklearn_nnss02.svm.row_cache import Clock, assign_slots, store_block
 from sklearn_nnss02.svm.smo import KernelRows
 from sklearn_nnss02.svm.working_set import batch_size, choose_working_set, improve
@@ -55,8 +55,5 @@ def _load(source: DenseSource, rows: KernelRows, members: np.ndarray) -> None:
             batch[i, k] = point[k]
     block = np.empty((len(missing), len(points)), points.dtype)
     np.dot(batch, points.T, block)
-    if kernel.kind == RBF:
-        gaussian(block, kernel.gamma, batch_norms, norms)
-    elif kernel.kind == POLY:
-        polynomial(block, kernel.gamma, kernel.coef0, kernel.degree)
+    apply_kernel(kernel, block, batch_norms, norms)
     store_block(block, rows.values, slots, np.intp(0), len(points))

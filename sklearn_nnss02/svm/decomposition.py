@@ -14,7 +14,7 @@ from sklearn_nnss02._core.threads import raise_if_cancelled
 from sklearn_nnss02.svm.compiled_rounds import run_rounds
 from sklearn_nnss02.svm.dual import Dual, Iterate, extremes, slopes
 from sklearn_nnss02.svm.gram import DenseGram, Gram
-from sklearn_nnss02.svm.kernels import SIGMOID, float32_error
+from sklearn_nnss02.svm.kernels import float32_error
 from sklearn_nnss02.svm.row_cache import RowCache
 from sklearn_nnss02.svm.smo import MAX_WORKING_SET, padded
 from sklearn_nnss02.svm.working_set import WorkingSet, batch_size, choose_working_set, improve
@@ -27,7 +27,7 @@ _MAX_REFINEMENTS = 4
 _CHEAP_ENTRY_NANOSECONDS = 1.5
 # and allocators hand out blocks up to this size without asking the system.
 _RECYCLED_BYTES = 30 * 2**20
-_RECYCLED_SIDE = 2700
+_RECYCLED_SIDE = math.isqrt(_RECYCLED_BYTES // 4)
 _MIN_CACHED_ROWS = 1024
 
 
@@ -54,9 +54,11 @@ class Decomposition:
             for _ in range(_MAX_REFINEMENTS):
                 # Aim a little lower, so that the rounding seldom calls for another pass.
                 if not self._iterate(0.95 * tol, max_iter, should_stop):
-                    return False
+                    break
                 if self._correct_doubtful_residuals() <= tol:
                     return True
+            if should_stop() or self.point.n_iter >= max_iter:
+                return False
             self._start(np.float64)
             self.point.residual = exact_residual(self.gram, self.dual, self.point, self.n_threads)
         return self._iterate(tol, max_iter, should_stop)
@@ -105,8 +107,8 @@ class Decomposition:
         """Take a small problem as far as a well-conditioned one needs to go."""
         gram, cache, point, n = self.gram, self.cache, self.point, len(self.gram)
         is_small = n <= _COMPILED_ROWS and n * gram.entry_nanoseconds <= _COMPILED_ROW_NANOSECONDS
-        is_compiled = isinstance(gram, DenseGram) and gram.kernel.kind != SIGMOID
-        if is_small and is_compiled and cache and cache.capacity == n and self.dtype is np.float32:
+        is_dense = isinstance(gram, DenseGram)
+        if is_small and is_dense and cache and cache.capacity == n and self.dtype is np.float32:
             source = (gram.kernel, *cache.points, cache.clock)
             limit = min(max_iter, SLOW_STEPS_PER_ROW * n) - point.n_iter
             n_steps = run_rounds(
@@ -153,7 +155,7 @@ class Decomposition:
         members, point, n = working.members, self.point, len(self.gram)
         size = len(members)
         if len(self.memory) < size * padded(size):
-            side = _RECYCLED_SIDE if size <= _RECYCLED_SIDE else min(n, self.max_size)
+            side = min(n, self.max_size, _RECYCLED_SIDE if size <= _RECYCLED_SIDE else n)
             self.memory = np.empty(side * padded(side), self.dtype)
         local, everyone = (
             RowCache(self.gram.take(members), self.memory, self.n_threads),

@@ -2,90 +2,93 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from sklearn_nnss02._core.jit import readonly
 from sklearn_nnss02._core.threads import thread_map
 from sklearn_nnss02.svm.gram import THREADED_NANOSECONDS
-from sklearn_nnss02.svm.kernels import RBF, Kernel, float32_error, kernel_values
+from sklearn_nnss02.svm.kernels import Kernel, dense_sums, float32_error, kernel_values
 from sklearn_nnss02.svm.sparse_rows import canonical, sparse_norms, sparse_products, sparse_rows
 
-_TILE_ROWS, _TILE_COLUMNS = 256, 512
-Blocks = Callable[[slice], np.ndarray]  # the kernel between some rows and a slice of the vectors
+_TILE_ROWS, _TILE_COLUMNS = 256, 2048
 
 
-class SupportVectors(NamedTuple):
-    """`norms` has the vectors' squared distances from `centre`, or if sparse from the origin."""
+class Expansion(NamedTuple):
+    """Support vectors in groups that end at `bounds`, each with a column of `weights` per output.
+
+    `norms` has their squared distances from `centre`, or if they are sparse from the origin.
+    """
 
     kernel: Kernel
     vectors: Any
     centre: np.ndarray
     norms: np.ndarray
+    weights: np.ndarray
+    bounds: np.ndarray
 
-    def against(self, X: Any) -> Blocks:
+    def sums(self, X: Any) -> np.ndarray:
+        """Return the weighted sums of kernel values, by group, row and output."""
         if sparse.issparse(self.vectors):
-            return self._against_sparse(canonical(X))
-        X = to_dense(X) - self.centre
+            return self._sparse_sums(canonical(X))
+        X = np.subtract(to_dense(X), self.centre, order="C")
         # With x centred, ‖x − (s − c)‖² = ‖x‖² + 2x·c + ‖s − c‖² − 2x·s, so s needs no copy.
-        norms = (
-            np.vecdot(X, X) + 2 * (X @ self.centre) if self.kernel.kind == RBF else np.empty(len(X))
-        )
-        return lambda part: kernel_values(
-            self.kernel, X @ self.vectors[part].T, norms, self.norms[part]
-        )
+        return self.dense_sums(X, np.vecdot(X, X) + 2 * (X @ self.centre))
 
-    def _against_sparse(self, X: Any) -> Blocks:
+    def dense_sums(self, X: np.ndarray, norms: np.ndarray) -> np.ndarray:
+        model = map(readonly, (self.vectors, self.norms, self.weights))
+        return dense_sums(self.kernel, X, norms, *model, self.bounds)
+
+    def _sparse_sums(self, X: Any) -> np.ndarray:
         rows, vectors, norms = sparse_rows(X), sparse_rows(self.vectors), sparse_norms(X)
-        return lambda part: kernel_values(
-            self.kernel, sparse_products(rows, vectors.take(part)), norms, self.norms[part]
-        )
+
+        def block(part: slice) -> np.ndarray:
+            products = sparse_products(rows, vectors.take(part))
+            return kernel_values(self.kernel, products, norms, self.norms[part])
+
+        return group_sums(block, len(norms), self.weights, self.bounds)
 
 
-class RoundedVectors:
-    """Dense support vectors in float32. Kernel value (i, j) is off by under error[i]·size[j]."""
+class RoundedExpansion:
+    """A dense expansion in float32. A sum is off by less than its row's error times its `mass`."""
 
-    def __init__(self, exact: SupportVectors) -> None:
+    def __init__(self, exact: Expansion) -> None:
         # Folding γ into the data keeps it in float32's range.
-        self._exact, self._scale = exact, math.sqrt(exact.kernel.gamma)
-        self._kernel = exact.kernel._replace(gamma=1.0)
-        self._vectors, self._norms = self._round(exact.vectors)
-        self.size = float32_error(self._kernel, self._norms, len(exact.centre))[1]
+        self._centre, self._scale = exact.centre, np.float32(math.sqrt(exact.kernel.gamma))
+        kernel, (vectors, norms) = exact.kernel._replace(gamma=1.0), self._round(exact.vectors)
+        weights = exact.weights.astype(np.float32, order="C")
+        self._model = Expansion(kernel, vectors, exact.centre, norms, weights, exact.bounds)
+        size = float32_error(kernel, norms, vectors.shape[1])[1]
+        magnitudes = np.abs(exact.weights) + 1e-30  # covers underflow
+        self.mass = group_sums(lambda part: size[None, part], 1, magnitudes, exact.bounds)
 
     def _round(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rounded = np.subtract(X, self._exact.centre, out=np.empty(X.shape, np.float32))
-        rounded *= np.float32(self._scale)
+        rounded = np.subtract(X, self._centre, out=np.empty(X.shape, np.float32))
+        rounded *= self._scale
         return rounded, np.vecdot(rounded, rounded)
 
-    def against(self, X: Any) -> tuple[Blocks, np.ndarray]:
-        """Return the kernel's blocks, and each row's error."""
+    def sums_and_errors(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         X, norms = self._round(to_dense(X))
-
-        def blocks(part: slice) -> np.ndarray:
-            return kernel_values(self._kernel, X @ self._vectors[part].T, norms, self._norms[part])
-
-        return blocks, float32_error(self._kernel, norms, X.shape[1])[0]
+        errors = float32_error(self._model.kernel, norms, X.shape[1])[0]
+        return self._model.dense_sums(X, norms), errors
 
 
 def to_dense(X: Any) -> np.ndarray:
     return X.toarray() if sparse.issparse(X) else X
 
 
-def group_sums(blocks: Blocks, n_rows: int, weights: np.ndarray, bounds: list[int]) -> np.ndarray:
-    """Return ``K[:, group] @ weights[:, group].T`` for each group of support vectors."""
-    sums = np.zeros((len(bounds) - 1, n_rows, len(weights)), weights.dtype)
-    width = _TILE_COLUMNS * max(1, _TILE_ROWS // 2 // n_rows)
-    group = 0
-    for start in range(0, bounds[-1], width):
-        stop = min(start + width, bounds[-1])
-        block, position = blocks(slice(start, stop)), start
-        while position < stop:
-            while bounds[group + 1] <= position:
-                group += 1
-            end = min(stop, bounds[group + 1])
-            sums[group] += block[:, position - start : end - start] @ weights[:, position:end].T
-            position = end
+def group_sums(
+    block: Callable[[slice], np.ndarray], n_rows: int, weights: np.ndarray, bounds: np.ndarray
+) -> np.ndarray:
+    """Return ``K[:, group] @ weights[group]`` for each group. `block` gives columns of K."""
+    sums = np.zeros((len(bounds) - 1, n_rows, weights.shape[1]))
+    for total, (first, last) in zip(sums, pairwise(bounds.tolist()), strict=True):
+        for start in range(first, last, _TILE_COLUMNS):
+            part = slice(start, min(start + _TILE_COLUMNS, last))
+            total += block(part) @ weights[part]
     return sums
 
 

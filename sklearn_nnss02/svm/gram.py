@@ -8,12 +8,13 @@ import numpy as np
 
 from sklearn_nnss02._core.jit import jit, readonly
 from sklearn_nnss02._core.threads import raise_if_cancelled, thread_map
-from sklearn_nnss02.svm.kernels import LINEAR, RBF, SIGMOID, Kernel, kernel_values
+from sklearn_nnss02.svm.kernels import LINEAR, RBF, SIGMOID, Kernel, dense_sums, kernel_values
 from sklearn_nnss02.svm.sparse_rows import SparseRows, sparse_products, sparse_rows
 
 TILE_ENTRIES = 2**16  # a block of this many stays in the level 2 cache
 THREADED_NANOSECONDS = 4e5  # less work than this does not repay starting threads
-_MAX_COLUMNS = 1024
+_MAX_COLUMNS = 2048
+_COMPILED_SUMS_ROWS = 4096  # a smaller problem would not repay the compilation
 Rows = np.ndarray | slice
 ALL = slice(None)
 
@@ -81,11 +82,14 @@ class Gram(ABC):
     ) -> np.ndarray:
         def multiply(tile: np.ndarray) -> np.ndarray:
             raise_if_cancelled()
-            return self.block(self.points(tile, weights.dtype.type), columns) @ weights
+            return self._weighted_sums(self.points(tile, weights.dtype.type), columns, weights)
 
-        tiles = _split(rows, 2 * TILE_ENTRIES // max(len(weights), 128))
+        tiles = _split(rows, 256)
         n_threads = self.threads_for(len(rows) * len(weights), n_threads)
         return np.concatenate(thread_map(multiply, tiles, n_threads))
+
+    def _weighted_sums(self, rows: Points, columns: Points, weights: np.ndarray) -> np.ndarray:
+        return self.block(rows, columns) @ weights
 
     def threads_for(self, n_entries: int, n_threads: int) -> int:
         return n_threads if n_entries * self.entry_nanoseconds > THREADED_NANOSECONDS else 1
@@ -130,6 +134,14 @@ class DenseGram(Gram):
         for part in _split(np.flatnonzero(beta), height):
             weights += beta[part] @ self.points(part).values
         return np.concatenate([self.points(part).values @ weights for part in _split(rows, height)])
+
+    def _weighted_sums(self, rows: Points, columns: Points, weights: np.ndarray) -> np.ndarray:
+        if len(self) < _COMPILED_SUMS_ROWS:
+            return super()._weighted_sums(rows, columns, weights)
+        return dense_sums(
+            self.kernel, *rows, readonly(columns.values), readonly(columns.norms),
+            readonly(weights[:, None]), np.array([0, len(weights)]),
+        ).ravel()  # fmt: skip
 
     @property
     def entry_nanoseconds(self) -> float:

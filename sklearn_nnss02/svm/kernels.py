@@ -11,6 +11,8 @@ from sklearn_nnss02._core.vectormath import exp
 LINEAR, POLY, RBF, SIGMOID = range(4)
 KINDS = {"linear": LINEAR, "poly": POLY, "rbf": RBF, "sigmoid": SIGMOID}
 
+_TILE_COLUMNS = 256
+
 
 class Kernel(NamedTuple):
     kind: int = LINEAR
@@ -19,23 +21,19 @@ class Kernel(NamedTuple):
     degree: int = 1
 
 
-def kernel_values(
+@jit(inline="always")
+def apply_kernel(
     kernel: Kernel, products: np.ndarray, row_norms: np.ndarray, column_norms: np.ndarray
-) -> np.ndarray:
+) -> None:
     """Turn inner products into kernel values, in place. The norms are squared."""
     if kernel.kind == RBF:
-        gaussian(products, kernel.gamma, row_norms, column_norms)
-    elif kernel.kind == POLY:
-        polynomial(products, kernel.gamma, kernel.coef0, kernel.degree)
-    elif kernel.kind == SIGMOID:
-        products *= kernel.gamma
-        products += kernel.coef0
-        np.tanh(products, out=products)
-    return products
+        _gaussian(products, kernel.gamma, row_norms, column_norms)
+    elif kernel.kind != LINEAR:
+        _polynomial_or_sigmoid(products, kernel)
 
 
 @jit
-def gaussian(
+def _gaussian(
     products: np.ndarray, gamma: float, row_norms: np.ndarray, column_norms: np.ndarray
 ) -> None:
     real = products.dtype.type
@@ -50,20 +48,79 @@ def gaussian(
 
 
 @jit
-def polynomial(products: np.ndarray, gamma: float, coef0: float, degree: int) -> None:
+def _polynomial_or_sigmoid(products: np.ndarray, kernel: Kernel) -> None:
     real = products.dtype.type
+    gamma, coef0, one = real(kernel.gamma), real(kernel.coef0), real(1)
     base = np.empty(products.shape[1], products.dtype)
     for i in range(len(products)):
         row = products[i]
         for j in range(len(row)):
-            base[j] = real(gamma) * row[j] + real(coef0)
-            row[j] = base[j] if degree & 1 else real(1)
-        remaining = degree >> 1
+            base[j] = gamma * row[j] + coef0
+            row[j] = base[j] if kernel.degree & 1 else one
+        if kernel.kind == SIGMOID:
+            for j in range(len(row)):
+                row[j] = one - (one + one) / (exp(base[j] + base[j]) + one)
+            continue
+        remaining = kernel.degree >> 1
         while remaining:  # by repeated squaring
             for j in range(len(row)):
                 base[j] *= base[j]
-                row[j] *= base[j] if remaining & 1 else real(1)
+                row[j] *= base[j] if remaining & 1 else one
             remaining >>= 1
+
+
+def kernel_values(
+    kernel: Kernel, products: np.ndarray, row_norms: np.ndarray, column_norms: np.ndarray
+) -> np.ndarray:
+    """Return `products`, turned into kernel values. It compiles only the kernel in use."""
+    apply_kernel.py_func(kernel, products, row_norms, column_norms)
+    return products
+
+
+@jit
+def dense_sums(
+    kernel: Kernel,
+    X: np.ndarray,
+    norms: np.ndarray,
+    vectors: np.ndarray,
+    vector_norms: np.ndarray,
+    weights: np.ndarray,
+    bounds: np.ndarray,
+) -> np.ndarray:
+    """Return ``k(X, vectors[group]) @ weights[group]`` for each group between `bounds`.
+
+    One call covers many tiles, so that threads seldom meet at Python's lock.
+    """
+    n, n_outputs = len(X), weights.shape[1]
+    width = max(_TILE_COLUMNS, _TILE_COLUMNS**2 // (4 * n))
+    sums = np.empty((len(bounds) - 1, n, n_outputs), X.dtype)
+    memory, term = np.empty(n * width, X.dtype), np.empty((n, n_outputs), X.dtype)
+    for group in range(len(sums)):
+        total = sums[group].reshape(-1)
+        for k in range(len(total)):
+            total[k] = 0
+        for start in range(bounds[group], bounds[group + 1], width):
+            stop = min(start + width, bounds[group + 1])
+            block = memory[: n * (stop - start)].reshape(n, stop - start)
+            np.dot(X, vectors[start:stop].T, block)
+            apply_kernel(kernel, block, norms, vector_norms[start:stop])
+            _add_product(block, weights[start:stop], term, total)
+    return sums
+
+
+@jit(inline="always")
+def _add_product(A: np.ndarray, B: np.ndarray, scratch: np.ndarray, total: np.ndarray) -> None:
+    if B.shape[1] == 1:  # for which a matrix product is slow
+        column = B.reshape(-1)
+        for i in range(len(A)):
+            row, partial = A[i], A.dtype.type(0)
+            for j in range(len(row)):
+                partial += row[j] * column[j]
+            total[i] += partial
+    else:
+        term = np.dot(A, B, scratch).reshape(-1)
+        for k in range(len(total)):
+            total[k] += term[k]
 
 
 def float32_error(kernel: Kernel, norms: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:

@@ -68,7 +68,7 @@ class KernelSVR(RegressorMixin, KernelMachine):
     cache_size : float, default=200
         The megabytes of kernel values to hold.
     shrinking : bool, default=True
-        Whether SMO sets settled rows aside on problems that outgrow the cache.
+        Accepted as in `SVR`. Working sets always leave settled rows out.
     n_jobs : int or None, default=None
         The threads for fitting and predicting. None uses as many as BLAS may. The result does not
         depend on it.

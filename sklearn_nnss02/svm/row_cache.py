@@ -37,13 +37,13 @@ class RowCache:
         n = len(self.gram)
         if len(missing) == 0:
             return 0
-        height = min(len(missing), _MAX_BATCH)
+        batch, height = self.points.take(missing), min(len(missing), _MAX_BATCH)
         width = 2 * TILE_ENTRIES // height // 64 * 64
 
         def fill(corner: tuple[int, int]) -> None:
             part, start = slice(corner[0], corner[0] + height), corner[1]
             columns = self.points.take(slice(start, start + width))
-            block = self.gram.block(self.points.take(missing[part]), columns)
+            block = self.gram.block(batch.take(part), columns)
             store_block(block, self.rows.values, slots[part], start, n)
 
         corners = [(i, j) for i in range(0, len(missing), height) for j in range(0, n, width)]

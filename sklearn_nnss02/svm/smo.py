@@ -127,8 +127,9 @@ class Subproblem(NamedTuple):
     beta: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
+    shift: np.ndarray  # ±ε, added to the residual so that it is small on the edge of the tube
     residual: np.ndarray
-    rise: np.ndarray  # offsets from the residual, as is `fall`
+    rise: np.ndarray  # offsets from the shifted residual, as is `fall`
     fall: np.ndarray
     diagonal: np.ndarray
     matrix: np.ndarray
@@ -151,9 +152,9 @@ def lay_out(
     in_place = 2 * len(members) > len(beta) and len(beta) <= MAX_WORKING_SET
     origin = len(beta) if in_place else len(members)
     size, dtype = padded(origin), rows.values.dtype
-    exact, rounded = np.empty((3, size)), np.empty((4, size), dtype)
+    exact, rounded = np.empty((4, size)), np.empty((4, size), dtype)
     sub = Subproblem(
-        np.empty(len(members), np.intp), origin, exact[0], exact[1], exact[2],
+        np.empty(len(members), np.intp), origin, exact[0], exact[1], exact[2], exact[3],
         rounded[0], rounded[1], rounded[2], rounded[3],
         rows.values if in_place else np.empty((origin, size), dtype), np.empty(size, np.intp),
     )  # fmt: skip
@@ -163,9 +164,11 @@ def lay_out(
         row = members[k]
         i = sub.place[k] = row if in_place else k
         sub.beta[i], sub.lower[i], sub.upper[i] = beta[row], dual.lower[row], dual.upper[row]
-        sub.residual[i], sub.diagonal[i] = residual[row] - bias, rows.diagonal[row]
-        sub.rise[i] = rise_offset(beta[row], dual.upper[row], dual.epsilon)
-        sub.fall[i] = fall_offset(beta[row], dual.lower[row], dual.epsilon)
+        error = residual[row] - bias
+        shift = sub.shift[i] = -dual.epsilon if error > 0 else dual.epsilon
+        sub.residual[i], sub.diagonal[i] = error + shift, rows.diagonal[row]
+        sub.rise[i] = rise_offset(beta[row], dual.upper[row], dual.epsilon) - shift
+        sub.fall[i] = fall_offset(beta[row], dual.lower[row], dual.epsilon) - shift
         sub.slot[i] = rows.slot[row] if in_place else -1
     sub.beta[origin] = 0.0
     if not dual.has_bias:
@@ -184,7 +187,7 @@ def take_steps(
     max_steps: int,
 ) -> int:
     """Move pairs of variables until the violation is within `tol`, and return how many."""
-    _, origin, beta, lower, upper, residual, rise, fall, diagonal, matrix, slot = sub
+    _, origin, beta, lower, upper, shift, residual, rise, fall, diagonal, matrix, slot = sub
     real = matrix.dtype.type
     i = _move_and_pick_first(residual, rise, zeros, zeros, real(0))
     for n_steps in range(max_steps):
@@ -207,7 +210,7 @@ def take_steps(
         beta[i], beta[j] = _advance(beta[i], step, top), _advance(beta[j], -step, bottom)
         for k in (i, j):
             if k != origin:
-                rise[k] = rise_offset(beta[k], upper[k], epsilon)
-                fall[k] = fall_offset(beta[k], lower[k], epsilon)
+                rise[k] = rise_offset(beta[k], upper[k], epsilon) - shift[k]
+                fall[k] = fall_offset(beta[k], lower[k], epsilon) - shift[k]
         i = _move_and_pick_first(residual, rise, row_i, row_j, real(step))
     return max_steps

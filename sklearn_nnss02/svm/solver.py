@@ -1,5 +1,8 @@
 """Which solver runs, and for how long."""
 
+from contextlib import suppress
+from copy import deepcopy
+
 import numpy as np
 
 from sklearn_nnss02.svm.chunking import expected_nanoseconds, is_low_rank, max_chunk, run_cvxopt
@@ -23,7 +26,7 @@ def solve(gram: Gram, dual: Dual, settings: Settings) -> tuple[Iterate, Quality]
             _run_smo(gram, dual, point, settings, may_hand_over=True)
         run_cvxopt(gram, dual, point, settings)
     elif settings.solver == "smo":
-        _run_smo(gram, dual, point, settings, may_hand_over=False)
+        _run_smo_alone(gram, dual, point, settings)
     else:
         _run_both(gram, dual, point, settings)
     return point, assess(given, point.beta, point.residual, settings.hard)
@@ -32,10 +35,18 @@ def solve(gram: Gram, dual: Dual, settings: Settings) -> tuple[Iterate, Quality]
 def _within_precision(dual: Dual, gram: Gram) -> Dual:
     """Narrow the bounds to where float64 can still compute residuals. They seldom bind there."""
     size = np.abs(gram.diagonal()).max()
-    if not np.isfinite(size):
-        raise ValueError("The kernel overflows on X. Scale the data, or lower gamma or degree.")
     bound = _PRECISION_BOUND * (np.abs(dual.target).max() or 1.0) / (size or 1.0)
     return dual._replace(lower=np.maximum(dual.lower, -bound), upper=np.minimum(dual.upper, bound))
+
+
+def _run_smo_alone(gram: Gram, dual: Dual, point: Iterate, settings: Settings) -> None:
+    if _run_smo(gram, dual, point, settings, may_hand_over=settings.hard) or not settings.hard:
+        return
+    # SMO cannot tell a thin margin from none. cvxopt raises an error in the second case.
+    with suppress(IndefiniteKernelError):
+        run_cvxopt(gram, dual, deepcopy(point), settings)
+    point.residual = exact_residual(gram, dual, point, settings.n_threads)
+    _run_smo(gram, dual, point, settings, may_hand_over=False)
 
 
 def _run_both(gram: Gram, dual: Dual, point: Iterate, settings: Settings) -> None:
