@@ -1,5 +1,6 @@
 """Checks of X, y and weights, shared by every estimator."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sklearn_nnss02._core.params import ClassWeight
+from sklearn_nnss02._core.threads import serial_blas
 
 FLOATS = (np.float64, np.float32)
 
@@ -53,7 +55,9 @@ def _is_finite_number(array: np.ndarray) -> bool:
         return bool(np.isfinite(array).all())
     # One pass without a temporary. An overflow only sends the array down the slow path.
     flat = array.ravel(order="K")
-    return bool(np.vdot(flat, flat) < np.inf)
+    # BLAS would thread a long product, and its threads then spin on the cores that the job needs.
+    with serial_blas() if len(flat) > 10_000 else nullcontext():
+        return bool(np.vdot(flat, flat) < np.inf)
 
 
 def check_sample_weight(sample_weight: ArrayLike | None, n_samples: int) -> np.ndarray:
