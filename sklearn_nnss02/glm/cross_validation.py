@@ -49,7 +49,9 @@ class _Fold:
             # Which edges survive depends on their height in standard errors, which are larger here.
             edge = Welsch(prior.edge.scale / math.sqrt(self.information))
             prior = replace(prior, alpha=prior.alpha * self.information, edge=edge)
-        self.start = solve_maps(self.training, prior.convex(), self.start, _ERROR, max_iter).maps
+        self.start = solve_maps(
+            self.training, prior.convex(), self.start, _ERROR, max_iter, coupled=False
+        ).maps
         maps = self.start
         if not prior.is_convex:
             maps = solve_maps(self.training, prior, maps, _ERROR, max_iter).maps

@@ -10,7 +10,7 @@ from sklearn_nnss02.glm.design import thin_svd
 from sklearn_nnss02.glm.least_squares import LeastSquares
 from sklearn_nnss02.glm.newton import Solution, minimize, reciprocal, rough_step
 from sklearn_nnss02.glm.prior import Curvature, Prior
-from sklearn_nnss02.optimize.conjugate_gradient import Operator, conjugate_gradient
+from sklearn_nnss02.optimize.conjugate_gradient import conjugate_gradient
 
 # In standard errors: far finer than the edges that a start has to find.
 _START_ERROR = 1e-2
@@ -61,23 +61,56 @@ class GaussianLoss:
         values, vectors = np.linalg.eigh(self.grams)
         return np.maximum(values, 0.0), vectors
 
-    def newton_system(self, curvature: Curvature) -> tuple[Operator, Operator]:
-        """Precondition in the eigenvectors of a typical level, where the maps hardly interact."""
-        values, vectors = self.spectra
-        typical = np.bincount(self.levels).argmax()
-        basis = vectors[typical]
+    @cached_property
+    def frame(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A typical level's eigenvectors, and in them all Gram matrices and the Hessian's diagonal.
+
+        In this frame the maps hardly interact.
+        """
+        basis = np.linalg.eigh(self.grams[np.bincount(self.levels).argmax()])[1]
+        grams = basis.T @ self.grams @ basis
+        diagonals = np.einsum("lkk->kl", grams)
         # The floor keeps a direction that neither data nor prior determine from drifting.
-        values = np.maximum(values, 1e-8 * values.max(initial=0.0))
-        diagonal = values.T[:, self.levels] * self.precision + curvature.diagonal()
-        inverse = reciprocal(diagonal)
+        diagonals = np.maximum(diagonals, 1e-8 * diagonals.max(initial=0.0))
+        return basis, grams, diagonals.take(self.levels, axis=1) * self.precision
+
+    def newton_step(self, gradient: np.ndarray, curvature: Curvature) -> np.ndarray:
+        basis, _, diagonal = self.frame
+        inverse = reciprocal(diagonal + curvature.diagonal())
 
         def precondition(maps: np.ndarray) -> np.ndarray:
             return maps * inverse if len(maps) == 1 else basis @ (basis.T @ maps * inverse)
 
-        return lambda maps: curvature.add_product(maps, self.product(maps)), precondition
+        return rough_step(
+            lambda maps: curvature.add_product(maps, self.product(maps)), precondition, gradient
+        )
 
-    def newton_step(self, gradient: np.ndarray, curvature: Curvature) -> np.ndarray:
-        return rough_step(*self.newton_system(curvature), gradient)
+    def smooth_solution(
+        self, prior: Prior, start: np.ndarray, gain: float, coupled: bool
+    ) -> np.ndarray:
+        """Solve in the `frame`, where a Gaussian prior looks the same.
+
+        Unless `coupled`, the little interaction that is left there is ignored, and most of the work
+        with it.
+        """
+        basis, grams, diagonal = self.frame
+        curvature = prior.expand(start[:1])[1]
+        inverse = reciprocal(diagonal + curvature.diagonal())
+
+        def product(maps: np.ndarray) -> np.ndarray:
+            if not coupled or len(maps) == 1:
+                return curvature.add_product(maps, diagonal * maps)
+            return curvature.add_product(
+                maps, apply_by_level(grams, self.levels, maps) * self.precision
+            )
+
+        maps = basis.T @ start
+        rhs = basis.T @ self.pull - product(maps)
+        # In exact arithmetic, conjugate gradients end after as many steps as there are unknowns.
+        maps += conjugate_gradient(
+            product, lambda r: r * inverse, rhs, 100 + 3 * maps.size, floor=gain
+        )
+        return basis @ maps
 
     def ridge_solution(self, alpha: float) -> np.ndarray:
         values, vectors = self.spectra
@@ -123,7 +156,12 @@ class MapProblem:
 
 
 def solve_maps(
-    loss: GaussianLoss, prior: Prior, start: np.ndarray | None, error: float, max_iter: int
+    loss: GaussianLoss,
+    prior: Prior,
+    start: np.ndarray | None,
+    error: float,
+    max_iter: int,
+    coupled: bool = True,
 ) -> Solution:
     """Minimise loss + prior, to about `error` standard errors (root mean square)."""
     if prior.is_ridge:
@@ -132,13 +170,7 @@ def solve_maps(
     gain = 0.5 * maps.size * error**2
     if not prior.is_gaussian:
         return minimize(loss, prior, maps, gain, max_iter)
-    gradient, curvature = prior.expand(maps)
-    gradient += loss.evaluate(maps)[1]
-    # In exact arithmetic, conjugate gradients end after as many steps as there are unknowns.
-    step = conjugate_gradient(
-        *loss.newton_system(curvature), -gradient, 100 + 3 * maps.size, floor=gain
-    )
-    return Solution(maps + step, 1, True)
+    return Solution(loss.smooth_solution(prior, maps, gain, coupled), 1, True)
 
 
 def fit_maps(loss: GaussianLoss, prior: Prior, tol: float, max_iter: int) -> Solution:
@@ -156,7 +188,8 @@ def apply_by_level(matrices: np.ndarray, levels: np.ndarray, columns: np.ndarray
     result = np.zeros((matrices.shape[1], columns.shape[1]))
     if matrices[0].size > _MAX_KERNEL_ENTRIES:
         for level, matrix in enumerate(matrices):
-            result[:, levels == level] = matrix @ columns[:, levels == level]
+            voxels = np.flatnonzero(levels == level)
+            result[:, voxels] = matrix @ columns.take(voxels, axis=1)
         return result
     table = np.ascontiguousarray(matrices.transpose(1, 2, 0))
     _apply_by_level(table, levels, np.ascontiguousarray(columns), result)

@@ -22,7 +22,9 @@ class Smoother:
     """Solves (diag(own) + strength·Laplacian)·x = rhs. `own` should be 1 or more in the median."""
 
     def __init__(self, graph: Graph, own: np.ndarray, strength: float) -> None:
-        typical = float(np.median(own))
+        # Where most voxels are empty background, the sweeps are set by the head.
+        median, high = np.quantile(own, [0.5, 0.9])
+        typical = max(median, high / 10)
         weights = min(strength, _MAX_STRENGTH * typical) * graph.closeness**2
         degree = graph.collect(weights[None], 1.0)[0]
         jacobi_rate = degree.mean() / (degree.mean() + typical)
