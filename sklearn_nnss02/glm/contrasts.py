@@ -1,11 +1,4 @@
-"""Contrasts, and the statistics that are valid for them.
-
-A regularised effect over its usual standard error is not t-distributed, for two reasons.
-Smoothing lowers the noise by an amount that depends on its spatial correlation, so the variance
-is measured on residual images that went through the same filter. And a prior on correlated
-regressors leaks one map into another, so the statistic filters the least-squares contrast, as if
-all else in the design were nuisance. With one penalised column, that is the fitted map itself.
-"""
+"""Contrasts, and their t and F statistics."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,17 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from sklearn_nnss02._core.threads import thread_map
 from sklearn_nnss02.glm.design import RANK_TOLERANCE
 from sklearn_nnss02.glm.least_squares import LeastSquares
-from sklearn_nnss02.glm.maps import apply_by_level, standard_errors
+from sklearn_nnss02.glm.maps import apply_by_level
 from sklearn_nnss02.glm.newton import reciprocal
-from sklearn_nnss02.glm.prior import Prior
-from sklearn_nnss02.glm.smoothing import Smoother
-
-# Each costs one smoothing. With this many degrees of freedom, t is already close to normal.
-_MAX_NOISE_IMAGES = 128
-_IMAGES_AT_ONCE = 32
 
 NO_RESIDUALS = "The design fits every series exactly, so no residuals are left for a test."
 NOT_LINEAR = (
@@ -125,17 +111,6 @@ class Uncertainty(NamedTuple):
     dof: float
 
 
-class Filter(NamedTuple):
-    """A Gaussian prior as the filter (D + α·Laplacian + α·decay)⁻¹·D, with D = diag(precision).
-
-    It multiplies each voxel's variance by `gain`, which is known with `dof` degrees of freedom.
-    """
-
-    precision: np.ndarray
-    gain: np.ndarray
-    dof: float
-
-
 def uncertainty_of(fit: LeastSquares) -> Uncertainty:
     inverses = np.array([white.inverse for white in fit.designs])
     variance = np.where(fit.constant, 0.0, fit.variance)
@@ -143,47 +118,6 @@ def uncertainty_of(fit: LeastSquares) -> Uncertainty:
     return Uncertainty(
         inverses, fit.designs[0].factor, design.lengths, fit.levels, variance, design.dof
     )
-
-
-def count_noise_images(prior: Prior, n_rows: int) -> int:
-    """Return how many residual images `measure_filter` needs."""
-    return min(n_rows, _MAX_NOISE_IMAGES) if prior.is_gaussian and prior.graph else 0
-
-
-def measure_filter(fit: LeastSquares, prior: Prior, n_jobs: int | None) -> Filter:
-    """Find out what the prior does to the noise."""
-    by_level = np.square(fit.roots * standard_errors(fit, False)).sum(axis=(1, 2))
-    precision = (
-        by_level[fit.levels] * fit.precision / max(np.count_nonzero(fit.roots[0].any(axis=0)), 1)
-    )
-    precision[precision == 0] = 1.0
-    own, dof = precision + prior.alpha * prior.decay, fit.design.dof
-    if prior.graph is None:
-        return Filter(precision, (precision / own) ** 2, dof)
-    smoother = Smoother(prior.graph, own, prior.alpha)
-    n_rows, n_images = len(fit.design.X), fit.noise_images.shape[1]
-
-    def power(first: int) -> np.ndarray:
-        images = fit.noise_images[:, first : first + _IMAGES_AT_ONCE]
-        filtered = smoother.solve(images, np.sqrt(precision))
-        return np.einsum("vi,vi->v", filtered, filtered)
-
-    batches = range(0, n_images, _IMAGES_AT_ONCE)
-    total = np.sum(
-        thread_map(power, batches, n_jobs if len(own) > 2000 else 1), axis=0, dtype=float
-    )
-    # Satterthwaite's degrees of freedom for a random subspace of the residuals.
-    image_dof = 1 / (1 / n_images + 1 / dof - 1 / n_rows)
-    return Filter(precision, precision * total * n_rows / (n_images * dof), image_dof)
-
-
-def apply_filter(maps: np.ndarray, precision: np.ndarray, prior: Prior) -> np.ndarray:
-    own = precision + prior.alpha * prior.decay
-    if prior.graph is None:
-        return maps * (precision / own)
-    # The smoother works in float32, whose range the data's units may exceed.
-    size = np.abs(maps).max(axis=1, keepdims=True) + np.finfo(float).tiny
-    return Smoother(prior.graph, own, prior.alpha).solve((maps / size).T, precision).T * size
 
 
 def check_contrast(
@@ -258,19 +192,3 @@ def fixed_effects(contrasts: Sequence[Contrast]) -> Contrast:
         noise = np.sum([test.noise for test in tests], axis=0)
     stat, dof = _statistic(white, noise, rank, stat_type), sum(test.dof for test in tests)
     return Contrast(effect, stat_type, Test(stat, variance, rank, dof, white, noise))
-
-
-def filtered_test(
-    effects: np.ndarray,
-    rows: np.ndarray,
-    stat_type: str,
-    uncertainty: Uncertainty,
-    noise_filter: Filter,
-    prior: Prior,
-) -> Test:
-    """Test least-squares `effects` after passing them through a Gaussian prior's filter."""
-    filtered = apply_filter(effects, noise_filter.precision, prior)
-    reduced = uncertainty._replace(
-        variance=uncertainty.variance * noise_filter.gain, dof=noise_filter.dof
-    )
-    return standardize(filtered, rows, stat_type, reduced)

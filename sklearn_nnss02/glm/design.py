@@ -78,6 +78,11 @@ class Design:
             self._whitened[rho] = self._factorize(rho, ranks)
         return self._whitened[rho]
 
+    @property
+    def has_autocorrelation(self) -> bool:
+        """Whether there are enough residuals, and successive ones, to measure it."""
+        return self.dof >= 4 and bool(np.any(self.gaps == 1))
+
     @cached_property
     def expected_autocorrelation(self) -> np.ndarray:
         plain = self.whitened(0.0)

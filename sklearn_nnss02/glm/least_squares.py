@@ -19,6 +19,8 @@ from sklearn_nnss02.glm.graph import Graph
 from sklearn_nnss02.glm.noise import lag_one_products, pooled_ar1
 
 _CHUNK_VALUES = 2**17
+# Noise images come in stretches of this many successive scans.
+STRETCH = 32
 # Projecting a series out of itself leaves rounding errors of about 1e-15 of its size.
 ROUNDING = 1e-27
 # An exact fit gets this share of its series' variance as noise, so that its weight is finite.
@@ -36,6 +38,7 @@ class LeastSquares:
     design: Design
     designs: list[WhiteDesign]
     levels: np.ndarray
+    is_ar1: bool
     coef: np.ndarray  # (n_voxels, n_columns)
     coordinates: np.ndarray  # (rank of the penalised columns, n_voxels)
     fold_bases: np.ndarray  # (n_folds, n_levels, n_rows, rank): see `training_basis`
@@ -115,8 +118,7 @@ def estimate_ar1(
 ) -> np.ndarray:
     """Return each voxel's AR(1) coefficient."""
     observed = np.full(series.shape[1], np.nan)
-    # Fewer residuals than this say nothing about their correlation.
-    if design.dof < 4 or not np.any(design.gaps == 1):
+    if not design.has_autocorrelation:
         return np.zeros_like(observed)
 
     def measure(white: WhiteDesign, voxels: np.ndarray) -> None:
@@ -133,15 +135,18 @@ def estimate_ar1(
 def fit_least_squares(
     design: Design,
     series: np.ndarray,
-    ar1: np.ndarray,
+    ar1: np.ndarray | None,
     *,
     folds: list[np.ndarray],
     n_images: int,
     n_jobs: int | None,
 ) -> LeastSquares:
-    """Fit every voxel. `folds` lists rows; `n_images` is the number of noise images to keep."""
+    """Fit every voxel, with white noise if `ar1` is None.
+
+    `folds` lists each fold's rows, and `n_images` is the number of noise images to keep.
+    """
     n_rows, n_voxels = series.shape
-    designs, levels = split_by_level(design, ar1)
+    designs, levels = split_by_level(design, np.zeros(n_voxels) if ar1 is None else ar1)
     rank = designs[0].blocks[-1].basis.shape[1]
     require_memory(
         n_voxels * (16 * design.X.shape[1] + 8 * rank * (1 + len(folds)) + 4 * n_images),
@@ -152,6 +157,7 @@ def fit_least_squares(
         design,
         designs,
         levels,
+        is_ar1=ar1 is not None,
         coef=np.empty((n_voxels, design.X.shape[1])),
         coordinates=np.empty((rank, n_voxels)),
         fold_bases=np.array([[white.training_basis(rows) for white in designs] for rows in folds]),
@@ -194,8 +200,11 @@ def fit_least_squares(
 
 
 def _sketch(n_images: int, n_rows: int) -> csr_array:
-    """Return orthonormal rows that add scans with random signs, which keeps white noise white."""
-    generator = np.random.default_rng(0)
-    image = generator.permutation(n_rows) % n_images
-    weights = generator.choice([-1.0, 1.0], n_rows) / np.sqrt(np.bincount(image))[image]
-    return csr_array((weights, (image, np.arange(n_rows))))
+    """Return orthonormal rows that fold the scans onto `n_images`.
+
+    Each stretch of scans gets a random sign, so white noise stays white and successive images are
+    still successive scans.
+    """
+    rows = np.arange(n_rows)
+    image, signs = rows % n_images, np.random.default_rng(0).choice([-1.0, 1.0], n_rows)
+    return csr_array((signs[rows // STRETCH] / np.sqrt(np.bincount(image))[image], (image, rows)))

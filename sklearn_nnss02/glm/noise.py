@@ -100,6 +100,11 @@ def expected_autocorrelation(basis: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     return np.maximum.accumulate(expected) * (1 - 2 / (len(basis) - basis.shape[1] + 2))
 
 
+def unbiased_ar1(observed: np.ndarray | float, expected: np.ndarray) -> np.ndarray:
+    """Return the ρ under which the `observed` autocorrelation is the `expected` one."""
+    return np.asarray(np.interp(observed, expected, _RANGE))
+
+
 def pooled_ar1(
     observed: np.ndarray, expected: np.ndarray, dof: int, graph: Graph | None
 ) -> np.ndarray:
@@ -121,7 +126,7 @@ def pooled_ar1(
         smoother = Smoother(graph.without(~is_known), ones, strength)
         local = smoother.solve(local[:, None], ones)[:, 0].astype(float)
     trust = min(1.0, true_variance / max(local[is_known].var(), 1e-30))
-    return np.round(np.interp(mean + trust * local, expected, _RANGE) / _STEP) * _STEP
+    return np.round(unbiased_ar1(mean + trust * local, expected) / _STEP) * _STEP
 
 
 @jit

@@ -16,7 +16,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.params import OpenFraction, check_arguments
 from sklearn_nnss02._core.threads import serial_blas
-from sklearn_nnss02.glm import contrasts
+from sklearn_nnss02.glm import contrasts, filtering
 from sklearn_nnss02.glm.design import Design, WhiteDesign, project_out
 from sklearn_nnss02.glm.graph import Graph
 from sklearn_nnss02.glm.least_squares import (
@@ -28,6 +28,7 @@ from sklearn_nnss02.glm.least_squares import (
 from sklearn_nnss02.glm.maps import GaussianLoss, solve_maps
 from sklearn_nnss02.glm.noise import colour, run_slices
 from sklearn_nnss02.glm.prior import Prior
+from sklearn_nnss02.objective.penalties import Quadratic
 
 # In standard errors. Observed and shuffled data are solved alike, so this cannot bias the test.
 _ERROR, _MAX_ITER = 3e-3, 100
@@ -69,22 +70,33 @@ class Experiment:
     stat_type: str
 
     def fit(self, series: np.ndarray) -> LeastSquares:
-        ar1 = np.zeros(series.shape[1])
-        if self.is_ar1:
-            ar1 = estimate_ar1(self.design, series, self.grid, None)
-        n_images = contrasts.count_noise_images(self.prior, len(series))
+        ar1 = estimate_ar1(self.design, series, self.grid, None) if self.is_ar1 else None
+        n_images = filtering.count_noise_images(self.prior, len(series))
         return fit_least_squares(self.design, series, ar1, folds=[], n_images=n_images, n_jobs=None)
 
-    def statistic(self, fit: LeastSquares) -> np.ndarray:
+    def statistic(self, fit: LeastSquares, inflation: float = 1.0) -> np.ndarray:
         effects, uncertainty = self.rows @ fit.coef.T, contrasts.uncertainty_of(fit)
         prior = self.prior.without(fit.constant)
         if prior.is_gaussian:
-            noise_filter = contrasts.measure_filter(fit, prior, None)
+            noise_filter = filtering.measure_filter(fit, prior, None)
             arguments = effects, self.rows, self.stat_type, uncertainty, noise_filter, prior
-            return contrasts.filtered_test(*arguments).stat
-        variances = contrasts.standardize(effects, self.rows, "t", uncertainty).variance
+            return filtering.filtered_test(*arguments).stat
+        variances = inflation * contrasts.standardize(effects, self.rows, "t", uncertainty).variance
         maps = [_regularize(*pair, prior) for pair in zip(effects, variances, strict=True)]
         return maps[0] if self.stat_type == "t" else np.square(maps).mean(axis=0)
+
+    def observe(self, series: np.ndarray) -> tuple[LeastSquares, np.ndarray]:
+        """Return the fit and the statistic of the real series.
+
+        Shuffling destroys any extra slowness of their smooth noise. The Gaussian statistic allows
+        for it by itself; a nonlinear one borrows that allowance.
+        """
+        gaussian = replace(self.prior, edge=Quadratic(), sign=None)
+        fit = replace(self, prior=gaussian).fit(series)
+        if self.prior.is_gaussian:
+            return fit, self.statistic(fit)
+        noise_filter = filtering.measure_filter(fit, gaussian.without(fit.constant), None)
+        return fit, self.statistic(fit, noise_filter.inflation(self.rows))
 
 
 def _regularize(effect: np.ndarray, variance: np.ndarray, prior: Prior) -> np.ndarray:
@@ -111,8 +123,7 @@ def permutation_test(
     # sign prior says nothing about a difference.
     sign = experiment.prior.sign if experiment.rows.min() >= 0 else None
     experiment = replace(experiment, prior=replace(experiment.prior.convex(), sign=sign))
-    fit = experiment.fit(series)
-    stat = experiment.statistic(fit)
+    fit, stat = experiment.observe(series)
     residuals = _null_residuals(fit, series, experiment.rows)
     batches = np.array_split(seeds, min(len(seeds), effective_n_jobs(n_jobs)))
     task = delayed(_null_maxima)

@@ -24,7 +24,7 @@ from sklearn_nnss02._core.params import (
 )
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import check_predict_input
-from sklearn_nnss02.glm import contrasts, goodness
+from sklearn_nnss02.glm import contrasts, filtering, goodness
 from sklearn_nnss02.glm.base import BaseGLM, PriorName
 from sklearn_nnss02.glm.cross_validation import cross_validate, make_folds
 from sklearn_nnss02.glm.design import Design
@@ -207,13 +207,13 @@ class RegularizedGLMRegressor(MultiOutputMixin, RegressorMixin, BaseGLM):
         with serial_blas():
             design = self._design(matrix, runs, scans)
             prior, graph = self._make_prior(series.shape[1], self.alpha)
-            self.ar1_ = np.zeros(series.shape[1])
-            if self._is_ar1(runs, scans):
-                self.ar1_ = estimate_ar1(design, series, graph, self.n_jobs)
+            is_ar1 = self._is_ar1(runs, scans)
+            ar1 = estimate_ar1(design, series, graph, self.n_jobs) if is_ar1 else None
+            self.ar1_ = np.zeros(series.shape[1]) if ar1 is None else ar1
             folds = make_folds(design.gaps, self.cv) if self.alpha == "cv" else []
-            n_images = contrasts.count_noise_images(prior, len(series))
+            n_images = filtering.count_noise_images(prior, len(series))
             fit = fit_least_squares(
-                design, series, self.ar1_, folds=folds, n_images=n_images, n_jobs=self.n_jobs
+                design, series, ar1, folds=folds, n_images=n_images, n_jobs=self.n_jobs
             )
             coef = self._regularize(fit, prior.without(fit.constant))
         self._store(fit, coef, 0 if is_vector else slice(None))
@@ -249,7 +249,7 @@ class RegularizedGLMRegressor(MultiOutputMixin, RegressorMixin, BaseGLM):
             self._store_evidence(maximize_map_evidence(problem, prior, n_rows))
         prior = replace(prior, alpha=self.alpha_)
         if prior.is_gaussian and fit.design.dof:
-            self._filter = contrasts.measure_filter(fit, prior, self.n_jobs)._asdict()
+            self._filter = filtering.measure_filter(fit, prior, self.n_jobs)._asdict()
         solution = fit_maps(problem.loss, prior, self.tol, self.max_iter)
         self._store_progress(solution)
         return fit.with_penalized(problem.weights(solution.maps))
@@ -381,8 +381,8 @@ class RegularizedGLMRegressor(MultiOutputMixin, RegressorMixin, BaseGLM):
         if not uncertainty.dof:
             test = contrasts.NO_RESIDUALS
         elif regularized and self._filter is not None:
-            noise_filter = contrasts.Filter(**self._filter)
-            test = contrasts.filtered_test(
+            noise_filter = filtering.Filter(**self._filter)
+            test = filtering.filtered_test(
                 plain, rows, kind, uncertainty, noise_filter, self._fitted_prior()
             )
         elif regularized and not self._fitted_prior().is_gaussian:

@@ -121,6 +121,15 @@ def test_false_positives_are_nominal(alpha, n_scans, weights):
     assert 0.035 < np.mean(rates) < 0.065
 
 
+def test_smooth_noise_may_be_slower_than_each_voxels():
+    rng, X, shape = np.random.default_rng(0), block_design(100, 2), (24, 24, 12)
+    rates = []
+    for _ in range(12):
+        y = noise(rng, 100, shape, 0.5, 1.5) + 1.5 * noise(rng, 100, shape)
+        rates.append(np.mean(spatial(shape).fit(X, y).contrast(FIRST).p_value < 0.05))
+    assert 0.035 < np.mean(rates) < 0.065
+
+
 def test_another_conditions_effect_does_not_leak_into_the_test(data):
     X, y = data
     strong = y + 50 * X[:, 1:2] * (np.arange(256) % 3 == 0)
