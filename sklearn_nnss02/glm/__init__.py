@@ -1,8 +1,8 @@
 """General linear models with priors on their coefficient maps."""
 
 from sklearn_nnss02.glm.classifier import RegularizedGLM
-from sklearn_nnss02.glm.contrasts import Contrast, fixed_effects
-from sklearn_nnss02.glm.permutation import PermutationResult
+from sklearn_nnss02.glm.regression.contrasts import Contrast, fixed_effects
+from sklearn_nnss02.glm.regression.permutation import PermutationResult
 from sklearn_nnss02.glm.regressor import RegularizedGLMRegressor
 
 __all__ = [

@@ -21,9 +21,9 @@ from sklearn_nnss02._core.validation import (
     weights_of_classes,
 )
 from sklearn_nnss02.glm.base import BaseGLM, PriorName
-from sklearn_nnss02.glm.features import Features
-from sklearn_nnss02.glm.laplace import maximize_logistic_evidence
-from sklearn_nnss02.glm.logistic import LogisticLoss, indicators, log_loss
+from sklearn_nnss02.glm.classification.features import Features
+from sklearn_nnss02.glm.classification.laplace import maximize_logistic_evidence
+from sklearn_nnss02.glm.classification.logistic import LogisticLoss, indicators, log_loss
 from sklearn_nnss02.glm.newton import minimize
 from sklearn_nnss02.objective import Objective
 

@@ -24,17 +24,25 @@ from sklearn_nnss02._core.params import (
 )
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import check_predict_input
-from sklearn_nnss02.glm import contrasts, filtering, goodness
 from sklearn_nnss02.glm.base import BaseGLM, PriorName
-from sklearn_nnss02.glm.cross_validation import cross_validate, make_folds
-from sklearn_nnss02.glm.design import Design
-from sklearn_nnss02.glm.evidence import maximize_map_evidence
-from sklearn_nnss02.glm.inputs import check_series, nuisance_columns
-from sklearn_nnss02.glm.least_squares import LeastSquares, estimate_ar1, fit_least_squares
-from sklearn_nnss02.glm.maps import MapProblem, fit_maps, standard_errors
-from sklearn_nnss02.glm.noise import scan_gaps
-from sklearn_nnss02.glm.permutation import Experiment, PermutationResult, permutation_test
 from sklearn_nnss02.glm.prior import Prior
+from sklearn_nnss02.glm.regression import contrasts, filtering, goodness
+from sklearn_nnss02.glm.regression.cross_validation import cross_validate, make_folds
+from sklearn_nnss02.glm.regression.design import Design
+from sklearn_nnss02.glm.regression.inputs import check_series, nuisance_columns
+from sklearn_nnss02.glm.regression.least_squares import (
+    LeastSquares,
+    estimate_ar1,
+    fit_least_squares,
+)
+from sklearn_nnss02.glm.regression.maps import MapProblem, fit_maps, standard_errors
+from sklearn_nnss02.glm.regression.marginal import maximize_map_evidence
+from sklearn_nnss02.glm.regression.noise import scan_gaps
+from sklearn_nnss02.glm.regression.permutation import (
+    Experiment,
+    PermutationResult,
+    permutation_test,
+)
 from sklearn_nnss02.objective import Objective
 
 StatType = Literal["t", "F"] | None

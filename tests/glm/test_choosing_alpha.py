@@ -7,7 +7,8 @@ from sklearn.linear_model import BayesianRidge
 from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut
 
 from sklearn_nnss02 import RegularizedGLM, RegularizedGLMRegressor
-from sklearn_nnss02.glm import evidence, laplace
+from sklearn_nnss02.glm.classification import laplace
+from sklearn_nnss02.glm.regression import marginal
 from tests.glm.helpers import block_design, difference_matrix, noise
 
 SHAPE = (20, 20)
@@ -121,20 +122,22 @@ def test_smooth_evidence_is_the_marginal_likelihood():
     D = difference_matrix(mask).toarray()
     signal = np.kron(np.linalg.inv(D.T @ D + 0.1 * np.eye(12)), X * model.scale_**2 @ X.T)
 
-    def marginal(alpha):
+    def likelihood(alpha):
         covariance = signal / alpha + np.diag(np.repeat(model.noise_variance_, 15))
         factor = y.T.ravel() @ np.linalg.solve(covariance, y.T.ravel()) / y.size
         return stats.multivariate_normal.logpdf(y.T.ravel(), cov=factor * covariance)
 
-    assert model.log_evidence_ == pytest.approx(marginal(model.alpha_))
-    assert model.log_evidence_ > max(marginal(model.alpha_ * 1.05), marginal(model.alpha_ / 1.05))
+    assert model.log_evidence_ == pytest.approx(likelihood(model.alpha_))
+    assert model.log_evidence_ > max(
+        likelihood(model.alpha_ * 1.05), likelihood(model.alpha_ / 1.05)
+    )
 
 
 @pytest.mark.parametrize("ridge_ratio", [0, 0.1])
 def test_stochastic_traces_match_exact_ones(blobs, ridge_ratio, monkeypatch):
     X, y, _ = experiment(1, blobs)
     estimated = model_for(X, alpha="evidence", ridge_ratio=ridge_ratio).fit(X, y)
-    monkeypatch.setattr(evidence, "_MAX_EXACT_VOXELS", 1000)
+    monkeypatch.setattr(marginal, "_MAX_EXACT_VOXELS", 1000)
     exact = model_for(X, alpha="evidence", ridge_ratio=ridge_ratio).fit(X, y)
     assert estimated.alpha_ == pytest.approx(exact.alpha_, rel=0.05)
     assert estimated.n_effective_params_ == pytest.approx(exact.n_effective_params_, rel=0.03)

@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 from sklearn_nnss02 import RegularizedGLM, RegularizedGLMRegressor
 from sklearn_nnss02.glm.graph import grid_graph
-from sklearn_nnss02.glm.maps import apply_by_level
+from sklearn_nnss02.glm.regression.maps import apply_by_level
 from tests.glm.helpers import difference_matrix
 
 RNG = np.random.default_rng(0)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_nnss02.glm.noise import Whitener, expected_autocorrelation, run_slices
+from sklearn_nnss02.glm.regression.noise import Whitener, expected_autocorrelation, run_slices
 
 # With columns of unit length, what is left of a redundant one is rounding, far below this.
 RANK_TOLERANCE = 1e-11

@@ -7,10 +7,10 @@ from scipy import linalg, sparse
 
 from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.threads import thread_map
+from sklearn_nnss02.glm.classification.features import Features, dense
+from sklearn_nnss02.glm.classification.hessian import joint_hessian, weighted_gram
+from sklearn_nnss02.glm.classification.logistic import LogisticLoss
 from sklearn_nnss02.glm.evidence import Evidence, find_fixed_point
-from sklearn_nnss02.glm.features import Features, dense
-from sklearn_nnss02.glm.hessian import joint_hessian, weighted_gram
-from sklearn_nnss02.glm.logistic import LogisticLoss
 from sklearn_nnss02.glm.newton import minimize, reciprocal
 from sklearn_nnss02.glm.prior import Prior
 from sklearn_nnss02.optimize import evidence

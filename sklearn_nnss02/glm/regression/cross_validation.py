@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from sklearn_nnss02._core.threads import thread_map
-from sklearn_nnss02.glm.maps import MapProblem, solve_maps
-from sklearn_nnss02.glm.noise import run_slices
 from sklearn_nnss02.glm.prior import Prior
+from sklearn_nnss02.glm.regression.maps import MapProblem, solve_maps
+from sklearn_nnss02.glm.regression.noise import run_slices
 from sklearn_nnss02.objective.penalties import Welsch
 
 # α is tried in half decades. A spatial prior does nothing below 10⁻², and flattens maps at 10³.

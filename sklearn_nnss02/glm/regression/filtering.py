@@ -16,13 +16,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_nnss02._core.threads import thread_map
-from sklearn_nnss02.glm.contrasts import Test, Uncertainty, standardize
-from sklearn_nnss02.glm.design import RANK_TOLERANCE
-from sklearn_nnss02.glm.least_squares import STRETCH, LeastSquares
-from sklearn_nnss02.glm.maps import standard_errors
-from sklearn_nnss02.glm.noise import Whitener, unbiased_ar1
 from sklearn_nnss02.glm.prior import Prior
-from sklearn_nnss02.glm.smoothing import Smoother
+from sklearn_nnss02.glm.regression.contrasts import Test, Uncertainty, standardize
+from sklearn_nnss02.glm.regression.design import RANK_TOLERANCE
+from sklearn_nnss02.glm.regression.least_squares import STRETCH, LeastSquares
+from sklearn_nnss02.glm.regression.maps import standard_errors
+from sklearn_nnss02.glm.regression.noise import Whitener, unbiased_ar1
+from sklearn_nnss02.glm.regression.smoothing import Smoother
 
 # Each costs one smoothing. With this many degrees of freedom, t is already close to normal.
 _MAX_NOISE_IMAGES = 4 * STRETCH

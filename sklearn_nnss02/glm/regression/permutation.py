@@ -16,18 +16,18 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.params import OpenFraction, check_arguments
 from sklearn_nnss02._core.threads import serial_blas
-from sklearn_nnss02.glm import contrasts, filtering
-from sklearn_nnss02.glm.design import Design, WhiteDesign, project_out
 from sklearn_nnss02.glm.graph import Graph
-from sklearn_nnss02.glm.least_squares import (
+from sklearn_nnss02.glm.prior import Prior
+from sklearn_nnss02.glm.regression import contrasts, filtering
+from sklearn_nnss02.glm.regression.design import Design, WhiteDesign, project_out
+from sklearn_nnss02.glm.regression.least_squares import (
     LeastSquares,
     estimate_ar1,
     fit_least_squares,
     for_each_chunk,
 )
-from sklearn_nnss02.glm.maps import GaussianLoss, solve_maps
-from sklearn_nnss02.glm.noise import colour, run_slices
-from sklearn_nnss02.glm.prior import Prior
+from sklearn_nnss02.glm.regression.maps import GaussianLoss, solve_maps
+from sklearn_nnss02.glm.regression.noise import colour, run_slices
 from sklearn_nnss02.objective.penalties import Quadratic
 
 # In standard errors. Observed and shuffled data are solved alike, so this cannot bias the test.

@@ -6,10 +6,10 @@ import numpy as np
 
 from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02._core.memory import require_memory
-from sklearn_nnss02.glm.design import thin_svd
-from sklearn_nnss02.glm.least_squares import LeastSquares
 from sklearn_nnss02.glm.newton import Solution, minimize, reciprocal, rough_step
 from sklearn_nnss02.glm.prior import Curvature, Prior
+from sklearn_nnss02.glm.regression.design import thin_svd
+from sklearn_nnss02.glm.regression.least_squares import LeastSquares
 from sklearn_nnss02.optimize.conjugate_gradient import conjugate_gradient
 
 # In standard errors: far finer than the edges that a start has to find.

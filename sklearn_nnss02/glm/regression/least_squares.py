@@ -14,9 +14,9 @@ from scipy.sparse import csr_array
 
 from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.threads import thread_map
-from sklearn_nnss02.glm.design import RANK_TOLERANCE, Design, WhiteDesign, project_out
 from sklearn_nnss02.glm.graph import Graph
-from sklearn_nnss02.glm.noise import lag_one_products, pooled_ar1
+from sklearn_nnss02.glm.regression.design import RANK_TOLERANCE, Design, WhiteDesign, project_out
+from sklearn_nnss02.glm.regression.noise import lag_one_products, pooled_ar1
 
 _CHUNK_VALUES = 2**17
 # Noise images come in stretches of this many successive scans.

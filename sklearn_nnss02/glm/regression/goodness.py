@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sklearn_nnss02.glm.design import Design, WhiteDesign, project_out
-from sklearn_nnss02.glm.least_squares import (
+from sklearn_nnss02.glm.regression.design import Design, WhiteDesign, project_out
+from sklearn_nnss02.glm.regression.least_squares import (
     ROUNDING,
     for_each_chunk,
     split_by_level,

@@ -12,11 +12,11 @@ from scipy import sparse
 
 from sklearn_nnss02._core.jit import jit, readonly
 from sklearn_nnss02._core.threads import thread_map
-from sklearn_nnss02.glm import hessian
-from sklearn_nnss02.glm.features import Features
+from sklearn_nnss02.glm.classification import hessian
+from sklearn_nnss02.glm.classification.features import Features
+from sklearn_nnss02.glm.classification.tiles import THREADED_COST, Tiles, backward, forward
 from sklearn_nnss02.glm.newton import reciprocal, rough_step
 from sklearn_nnss02.glm.prior import Curvature
-from sklearn_nnss02.glm.tiles import THREADED_COST, Tiles, backward, forward
 from sklearn_nnss02.objective import losses
 from sklearn_nnss02.optimize.conjugate_gradient import Operator
 

@@ -5,11 +5,11 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg.lapack import dpotrs
 
-from sklearn_nnss02.glm import hessian
-from sklearn_nnss02.glm.features import Features
-from sklearn_nnss02.glm.iterative import IterativeSteps
+from sklearn_nnss02.glm.classification import hessian
+from sklearn_nnss02.glm.classification.features import Features
+from sklearn_nnss02.glm.classification.iterative import IterativeSteps
+from sklearn_nnss02.glm.classification.tiles import Tiles, backward, forward
 from sklearn_nnss02.glm.prior import Curvature
-from sklearn_nnss02.glm.tiles import Tiles, backward, forward
 from sklearn_nnss02.objective import losses
 
 

@@ -11,7 +11,7 @@ from scipy.linalg import solveh_banded
 
 from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02.glm.graph import Graph
-from sklearn_nnss02.glm.smoothing import Smoother
+from sklearn_nnss02.glm.regression.smoothing import Smoother
 
 # Voxels with the same rounded ρ share one whitened design. Rounding moves a standard error by 1%.
 _STEP = 0.02

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
 from sklearn_nnss02._core.threads import raise_if_cancelled
-from sklearn_nnss02.glm.features import dense
+from sklearn_nnss02.glm.classification.features import dense
 
 _ROWS_AT_ONCE = 1024
 # Shares of the diagonal that are added, so that redundant columns do not break a factorisation. A

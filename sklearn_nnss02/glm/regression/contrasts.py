@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from sklearn_nnss02.glm.design import RANK_TOLERANCE
-from sklearn_nnss02.glm.least_squares import LeastSquares
-from sklearn_nnss02.glm.maps import apply_by_level
 from sklearn_nnss02.glm.newton import reciprocal
+from sklearn_nnss02.glm.regression.design import RANK_TOLERANCE
+from sklearn_nnss02.glm.regression.least_squares import LeastSquares
+from sklearn_nnss02.glm.regression.maps import apply_by_level
 
 NO_RESIDUALS = "The design fits every series exactly, so no residuals are left for a test."
 NOT_LINEAR = (

@@ -1,0 +1,1 @@
+"""The classifier's mathematics on plain arrays: its loss, Newton steps and evidence."""

@@ -1,0 +1,1 @@
+"""The regressor's mathematics on plain arrays: least squares first, then maps and tests."""
