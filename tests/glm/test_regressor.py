@@ -69,7 +69,8 @@ def test_gaussian_priors_equal_a_direct_solve(data, prior, alpha):
     D, identity = difference_matrix(MASK, (2, 2, 5)), sparse.eye_array(y.shape[1])
     penalty = identity if prior == "ridge" else D.T @ D + 0.1 * identity
     units = np.diag(np.r_[model.scale_[:2] ** -2, np.zeros(6)])
-    system = sparse.block_diag([W @ Z for W in weighted]) + alpha * sparse.kron(penalty, units)
+    system = sparse.block_diag([sparse.coo_array(W @ Z) for W in weighted])
+    system += alpha * sparse.kron(penalty, units)
     rhs = np.concatenate([W @ series for W, series in zip(weighted, y.T, strict=True)])
     expected = spsolve(system.tocsc(), rhs).reshape(-1, 8)
     assert_allclose(model.coef_, expected[:, :7], atol=1e-7)

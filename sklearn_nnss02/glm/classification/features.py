@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpotrf
 
 from sklearn_nnss02._core.jit import jit, readonly
 
 # From this density on, dense products are the faster ones.
 _DENSE_ENOUGH = 0.15
 # Up to here, rotating wide data costs less than the Newton steps that it shortens.
-_MAX_ROTATED_ROWS = 150
+_MAX_ROTATED_ROWS = 700
 # Columns whose means hold less than this share of their mean square count as centred.
 _OFF_CENTRE = 0.02
 
@@ -36,7 +38,7 @@ class Features:
             self._centre(readonly(dense(X), np.float64), share)
         if not self.squares.sum() < 1e280:
             raise ValueError("X holds values whose squares overflow. Scale it.")
-        is_wide = n_rows <= min(_MAX_ROTATED_ROWS, n_columns // 2)
+        is_wide = n_rows <= min(_MAX_ROTATED_ROWS, n_columns // 4)
         if is_isotropic and is_wide and not sparse.issparse(self.matrix):
             self._rotate(share)
         self.width = self.matrix.shape[1] + fit_intercept
@@ -53,21 +55,30 @@ class Features:
                 self.matrix, self.squares, self.mean = X - mean, variance, mean
 
     def _rotate(self, share: np.ndarray) -> None:
-        squares, vectors = np.linalg.eigh(self.matrix @ self.matrix.T)
-        # Centring leaves one zero. Any other tiny eigenvalue has lost its digits.
-        kept = squares > 1e-9 * squares[-1]
-        if np.sum(~kept) <= self.fit_intercept and kept.any():
-            lengths = np.sqrt(squares[kept])
-            self.rotation = (vectors[:, kept] / lengths).T, self.matrix
-            self.matrix = np.ascontiguousarray(vectors[:, kept] * lengths)
-            self.squares = share @ self.matrix**2
+        """Replace X by a triangle with the same inner products between its rows."""
+        kernel = self.matrix @ self.matrix.T
+        # Centring made the kernel singular. This adds a constant feature, which a free intercept
+        # leaves unused.
+        kernel += self.fit_intercept * kernel.trace() / kernel.size
+        upper, has_failed = dpotrf(kernel.T)
+        # Rows that nearly repeat others have lost their digits.
+        if not has_failed and np.all(upper.diagonal() ** 2 > 1e-8 * kernel.diagonal()):
+            self.rotation, self.matrix = (upper, self.matrix), readonly(upper.T)
+            self.squares = np.full(len(kernel), share @ kernel.diagonal() / len(kernel))
 
     def coefficients(self, maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the coefficients of X and the intercepts, from those of `matrix`."""
         coef = maps[:, : self.matrix.shape[1]]
+        offset = np.zeros(len(maps))
         if self.rotation:
-            coef = coef @ self.rotation[0] @ self.rotation[1]
-        return coef, maps[:, -1] - coef @ self.mean if self.fit_intercept else np.zeros(len(maps))
+            upper, X = self.rotation
+            by_row = solve_triangular(upper, coef.T, check_finite=False).T
+            # What the constant feature was given belongs to the intercept.
+            offset = (coef @ upper[:, :1] - by_row @ (X @ X[:1].T))[:, 0]
+            coef = by_row @ X
+        return coef, maps[:, -1] + offset - coef @ self.mean if self.fit_intercept else np.zeros(
+            len(maps)
+        )
 
 
 def dense(matrix: Any) -> np.ndarray:

@@ -5,6 +5,7 @@ class's block of it once that has become worth its price. The products run in fl
 twice as fast and ample for a direction: the gradient alone decides where the descent ends.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -102,8 +103,8 @@ class IterativeSteps:
                 None if price > 2 * THREADED_COST else 1,
             )
             self.blocks, self.n_products = np.array(blocks), 0
-        if (inverses := self.blocks) is not None:
-            return lambda maps: (inverses @ maps[..., None])[..., 0]
+        if self.blocks is not None:
+            return partial(_apply_blocks, self.blocks)
         inverse = reciprocal(self._diagonal(probabilities) * self.lengths**2 + curvature.diagonal())
         return lambda maps: maps * inverse
 
@@ -126,6 +127,12 @@ class IterativeSteps:
         typical = part * self.features.squares
         block.flat[:: width + 1] += typical * (block.diagonal() < typical)
         return block
+
+
+def _apply_blocks(blocks: np.ndarray, maps: np.ndarray) -> np.ndarray:
+    if blocks.size < THREADED_COST:
+        return np.matvec(blocks, maps)
+    return np.array(thread_map(lambda k: blocks[k] @ maps[k], range(len(maps))))
 
 
 def _single(X: Any, row_factor: np.ndarray, column_factor: np.ndarray) -> Any:
