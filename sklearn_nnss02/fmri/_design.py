@@ -1,4 +1,4 @@
-"""Design matrices: one per run, and their union for the joint fit."""
+"""Each run's design matrix, from events and confounds or as given."""
 
 import re
 import warnings
@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from nibabel.spatialimages import SpatialImage
 from nilearn.glm.first_level import compute_regressor, make_first_level_design_matrix
-from scipy.linalg import block_diag
 from sklearn.preprocessing import normalize
 
 from sklearn_nnss02.fmri._confounds import read_confounds, read_design_matrix
@@ -71,14 +70,13 @@ class DesignBuilder(NamedTuple):
                 "design_matrices is given, so events and confounds are ignored.", stacklevel=2
             )
             events = confounds = None
-        inputs = {
-            "events": events,
-            "confounds": confounds,
-            "sample_masks": sample_masks,
-            "design_matrices": matrices,
-        }
         runs = zip(
-            imgs, *(_per_run(value, name, len(imgs)) for name, value in inputs.items()), strict=True
+            imgs,
+            _per_run(events, "events", len(imgs)),
+            _per_run(confounds, "confounds", len(imgs)),
+            _per_run(sample_masks, "sample_masks", len(imgs)),
+            _per_run(matrices, "design_matrices", len(imgs)),
+            strict=True,
         )
         designs = []
         for number, run in enumerate(runs, start=1):
@@ -159,14 +157,11 @@ class DesignBuilder(NamedTuple):
 
     def _with_nuisance(self, conditions: pd.DataFrame, confounds: Any) -> pd.DataFrame:
         times = conditions.index.to_numpy()
-        if self.drift_model is not None and self.drift_model.lower() not in (
-            "cosine",
-            "polynomial",
-        ):
+        if (self.drift_model or "cosine").lower() not in ("cosine", "polynomial"):
             raise ValueError("drift_model must be 'cosine', 'polynomial' or None.")
         drifts = make_first_level_design_matrix(
             times,
-            drift_model=self.drift_model,
+            drift_model=self.drift_model or None,
             high_pass=self.high_pass or 0.0,
             drift_order=min(self.drift_order, len(times)),
         )
@@ -223,33 +218,3 @@ def _check_degrees_of_freedom(X: np.ndarray) -> None:
             "estimate the noise from. Choose fewer confounds, as in read_confounds(path, columns), "
             "and check t_r and high_pass."
         )
-
-
-class JointDesign:
-    """All runs' rows: first the conditions, matched by name, then each run's own nuisance."""
-
-    def __init__(self, designs: Sequence[Design]) -> None:
-        frames = [design.to_frame() for design in designs]
-        shared = pd.concat([f.loc[:, d.is_condition] for f, d in zip(frames, designs, strict=True)])
-        own = [f.loc[:, ~d.is_condition] for f, d in zip(frames, designs, strict=True)]
-        self.conditions = list(shared)
-        self.X = np.hstack([shared.fillna(0.0), block_diag(*(part.to_numpy() for part in own))])
-        self.names = pd.Index([*self.conditions, *(name for part in own for name in part)])
-        self.nuisance = list(range(len(self.conditions), len(self.names)))
-        lengths = [len(design.scans) for design in designs]
-        self.rows = [
-            slice(end - n, end) for end, n in zip(np.cumsum(lengths), lengths, strict=True)
-        ]
-        self.runs = np.repeat(np.arange(len(designs)), lengths)
-        self.scans = np.concatenate([design.scans for design in designs])
-
-    def weights(self, tables: list[pd.DataFrame]) -> np.ndarray:
-        """Spread named weights over the columns. A nuisance name means its mean over the runs."""
-        if len(tables) > 1:
-            raise ValueError(
-                "The contrast differs between the runs, but a joint fit has one effect per "
-                "condition. Give the condition another name in each run, or use the parametric "
-                "statistics of alpha=0."
-            )
-        shares = tables[0] / self.names.value_counts()[tables[0].columns]
-        return shares.reindex(columns=self.names, fill_value=0.0).to_numpy()

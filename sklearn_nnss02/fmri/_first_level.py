@@ -17,8 +17,9 @@ from sklearn_nnss02._core.params import (
     Range,
     Seed,
 )
-from sklearn_nnss02.fmri._design import DesignBuilder, JointDesign
+from sklearn_nnss02.fmri._design import DesignBuilder
 from sklearn_nnss02.fmri._images import open_runs
+from sklearn_nnss02.fmri._joint_design import JointDesign
 from sklearn_nnss02.fmri._maps import MapsMixin
 from sklearn_nnss02.fmri._model import fit_subject
 from sklearn_nnss02.fmri._series import SeriesReader, split_masker
@@ -254,6 +255,10 @@ class FirstLevelGLM(MapsMixin, BaseEstimator):
         self.alpha_ = self.regressor_.alpha_
         self.conditions_ = JointDesign(designs).conditions
         self.n_elements_ = int(series.mask.sum())
+        # For the report, which must describe this fit even after set_params.
+        from_events = builder._asdict() if design_matrices is None else {}
+        used = self._parameters(_FORWARDED) | from_events | reader._asdict()
+        self._settings = {name: str(value) for name, value in used.items() if value is not None}
         self._say(f"Done, with alpha = {self.alpha_:.3g}")
         return self
 

@@ -82,24 +82,26 @@ def value_dtype(img: SpatialImage) -> np.dtype:
     return np.promote_types(data.dtype, float) if is_scaled else data.dtype.newbyteorder("=")
 
 
-def read_scans(img: SpatialImage) -> np.ndarray:
-    """Return the run's values, in one pass over its file. The result may be the user's array."""
-    proxy = img.dataobj
+def read_scans(img: SpatialImage, scans: np.ndarray) -> np.ndarray:
+    """Return the given scans, in one pass over the file. The result may be the user's array."""
+    proxy, n_scans = img.dataobj, img.shape[3]
     if type(proxy) is not ArrayProxy:
-        return np.asarray(proxy)
-    scans = np.empty(img.shape, value_dtype(img), order="F")
-    step = max(1, _CHUNK_VALUES // scans[..., 0].size)
+        return np.asarray(proxy) if len(scans) == n_scans else np.asarray(proxy)[..., scans]
+    data = np.empty((*img.shape[:3], len(scans)), value_dtype(img), order="F")
+    step = max(1, _CHUNK_VALUES // data[..., 0].size)
     layout = (proxy.shape, proxy.dtype, proxy.offset, proxy.slope, proxy.inter)
     with ImageOpener(proxy.file_like) as file:
         stream = ArrayProxy(file, layout, mmap=False, order=proxy.order)
         try:
-            for start in range(0, img.shape[3], step):
+            for start in range(0, n_scans, step):
                 raise_if_cancelled()
-                scans[..., start : start + step] = stream[..., start : start + step]
+                chunk = stream[..., start : start + step]
+                for position in range(*np.searchsorted(scans, [start, start + step])):
+                    data[..., position] = chunk[..., scans[position] - start]
             file.read(1)  # gzip verifies its checksum at the end
         except (EOFError, OSError, ValueError, zlib.error) as error:
             raise ValueError(f"{proxy.file_like} is truncated or damaged: {error}") from error
-    return scans
+    return data
 
 
 def unmask(

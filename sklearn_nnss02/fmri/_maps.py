@@ -46,6 +46,7 @@ class MapsMixin:
     """The methods and attributes of `FirstLevelGLM` that turn its fit into images."""
 
     _model: SubjectModel
+    _settings: dict[str, str]
     random_state: Seed
     n_jobs: Jobs
 
@@ -204,7 +205,9 @@ class MapsMixin:
         style = MapStyle(
             self.mean_img_ if bg_img is None else bg_img, plot_type, cut_coords, display_mode
         )
-        return make_report(self, contrasts, title, style, thresholding).resize(*report_dims)
+        return make_report(self, self._settings, contrasts, title, style, thresholding).resize(
+            *report_dims
+        )
 
     @property
     def design_matrices_(self) -> list[pd.DataFrame]:

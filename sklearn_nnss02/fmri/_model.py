@@ -11,8 +11,9 @@ from nibabel import Nifti1Image
 from sklearn.base import clone
 
 from sklearn_nnss02.fmri._contrasts import contrast_weights
-from sklearn_nnss02.fmri._design import Design, JointDesign
+from sklearn_nnss02.fmri._design import Design
 from sklearn_nnss02.fmri._images import open_runs, unmask
+from sklearn_nnss02.fmri._joint_design import JointDesign
 from sklearn_nnss02.fmri._series import Series, SeriesReader
 from sklearn_nnss02.glm import RegularizedGLMRegressor, fixed_effects
 

@@ -23,19 +23,6 @@ _PAGE = Template(
     '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">'
     "<title>First-level GLM</title></head><body>$body</body></html>"
 )
-_SETTINGS = (
-    "subject_label",
-    "prior",
-    "ridge_ratio",
-    "sign_scale",
-    "noise_model",
-    "t_r",
-    "hrf_model",
-    "drift_model",
-    "high_pass",
-    "smoothing_fwhm",
-    "signal_scaling",
-)
 _CONTROLS = {
     "fdr": "false discovery rate",
     "permutation": "family-wise error by permutation",
@@ -54,7 +41,12 @@ class MapStyle(NamedTuple):
 
 
 def make_report(
-    model: Any, contrasts: Any, title: str | None, style: MapStyle, thresholding: dict[str, Any]
+    model: Any,
+    settings: dict[str, str],
+    contrasts: Any,
+    title: str | None,
+    style: MapStyle,
+    thresholding: dict[str, Any],
 ) -> HTMLReport:
     """Render the page. Its template escapes every name."""
     control = thresholding.get("height_control", "auto")
@@ -66,7 +58,7 @@ def make_report(
     source = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     body = jinja2.Template(source, autoescape=True).render(
         title=title or "First-level GLM",
-        settings=_settings(model),
+        settings=_summary(model, settings),
         mask=_png(_plot_mask, model),
         designs=[_png(_plot_design, design) for design in model.design_matrices_],
         results=results,
@@ -85,15 +77,17 @@ def _by_title(contrasts: Any) -> Mapping[Any, Any]:
     return {str(definition): definition for definition in ([contrasts] if is_one else contrasts)}
 
 
-def _settings(model: Any) -> dict[str, Any]:
-    given = {name: getattr(model, name) for name in _SETTINGS if getattr(model, name) is not None}
-    chosen_by = f" (chosen by {model.alpha})" if isinstance(model.alpha, str) else ""
-    return {
-        "alpha": f"{model.alpha_:.3g}{chosen_by}",
-        **given,
-        "prior": "smooth" if model.prior == "auto" else model.prior,
+def _summary(model: Any, settings: dict[str, str]) -> dict[str, Any]:
+    is_chosen = settings["alpha"] in ("cv", "evidence")
+    summary = {
+        "subject": model.subject_label,
         "voxels fitted": f"{model.regressor_.mask.sum():,} of {model.n_elements_:,}",
+        **settings,
+        "alpha": f"{model.alpha_:.3g}" + f" (chosen by {settings['alpha']})" * is_chosen,
+        "prior": settings["prior"].replace("auto", "smooth"),
+        "n_jobs": None,
     }
+    return {name: value for name, value in summary.items() if value is not None}
 
 
 def _png(plot: Callable[..., None], *arguments: Any) -> str:

@@ -1,6 +1,8 @@
 """From 4D images to one array of masked, scaled voxel series."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,7 +102,7 @@ class SeriesReader(NamedTuple):
         itemsize = max(value_dtype(img).itemsize for img in imgs)
         lengths = [img.shape[3] for img in imgs]
         in_flight = min(len(imgs), thread_count(self.n_jobs)) * max(lengths) * n_voxels * itemsize
-        # The series, and as much again for the fit's residuals.
+        # The series as they are read, and again once scaled.
         kept = 2 * sum(lengths) * n_masked * max(4, itemsize)
         require_memory(in_flight + kept, f"Fitting {len(imgs)} run(s) of {imgs[0].shape}", _SMALLER)
 
@@ -112,11 +114,9 @@ class SeriesReader(NamedTuple):
         return resample_img(img, affine, shape)
 
     def _extract(self, img: SpatialImage, scans: np.ndarray, region: Any) -> _Extract:
-        data, affine = read_scans(img), img.affine
-        if len(scans) < data.shape[3]:
-            data = data.T[scans].T if data.flags.f_contiguous else data[..., scans]
+        data, affine = read_scans(img, scans), img.affine
         if self.target_affine is not None or self.target_shape is not None:
-            data, affine = _by_chunks(self._resampled, data, affine)
+            data, affine = self._by_chunks(self._resampled, data, affine)
         with np.errstate(invalid="ignore"):
             mean = data.mean(axis=3, dtype=float)
         is_finite = np.isfinite(mean)
@@ -130,8 +130,24 @@ class SeriesReader(NamedTuple):
         if np.any(self.smoothing_fwhm):
             # Blanking only the bad scan of a voxel would put a spike into its neighbours.
             data = data if is_finite.all() else np.where(is_finite[..., None], data, 0)
-            data, _ = _by_chunks(lambda part: smooth_img(part, self.smoothing_fwhm), data, affine)
+            data, _ = self._by_chunks(partial(smooth_img, fwhm=self.smoothing_fwhm), data, affine)
         return _Extract(_gather(data, region), region, usable, mean, own_mask)
+
+    def _by_chunks(
+        self, change: Callable, data: np.ndarray, affine: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Apply a function of images to a few scans at a time."""
+        dtype = np.result_type(np.float32, data.dtype)
+        first = change(Nifti1Image(np.zeros(data.shape[:3], dtype), affine))
+        result = np.empty((*first.shape, data.shape[3]), dtype, order="F")
+
+        def apply(start: int) -> None:
+            raise_if_cancelled()
+            chunk = np.s_[..., start : start + _CHUNK_SCANS]
+            result[chunk] = get_data(change(Nifti1Image(data[chunk].astype(dtype), affine)))
+
+        thread_map(apply, range(0, data.shape[3], _CHUNK_SCANS), self.n_jobs)
+        return result, first.affine
 
     def _scale(self, series: np.ndarray) -> None:
         """Turn a run into percent of its mean, in place and with nilearn's rounding."""
@@ -160,19 +176,6 @@ def split_masker(mask_img: Any, reader: SeriesReader) -> tuple[Any, SeriesReader
     spatial = ("smoothing_fwhm", "target_affine", "target_shape")
     own = {name: getattr(masker, name) for name in spatial if getattr(masker, name) is not None}
     return getattr(masker, "mask_img_", masker.mask_img), reader._replace(**own)
-
-
-def _by_chunks(change: Any, data: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Apply a function of images to a few scans at a time."""
-    dtype = float if data.dtype == float else np.float32
-    for start in range(0, data.shape[3], _CHUNK_SCANS):
-        raise_if_cancelled()
-        chunk = slice(start, start + _CHUNK_SCANS)
-        part = change(Nifti1Image(data[..., chunk].astype(dtype), affine))
-        if start == 0:
-            result = np.empty((*part.shape[:3], data.shape[3]), dtype, order="F")
-        result[..., chunk] = get_data(part)
-    return result, part.affine
 
 
 def _float_type(extract: _Extract) -> np.dtype:
