@@ -37,6 +37,7 @@ class Design(NamedTuple):
     is_condition: np.ndarray  # the prior acts on these columns, and the runs share them
     times: list
     scans: np.ndarray
+    weight: float = 1.0  # of its rows in the joint fit
 
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame(self.X, self.times, self.columns, copy=True)

@@ -240,12 +240,13 @@ class FirstLevelGLM(MapsMixin, BaseEstimator):
         """
         sources = list(run_imgs) if isinstance(run_imgs, list | tuple) else [run_imgs]
         imgs = open_runs(sources)
+        reader = SeriesReader(**self._parameters(SeriesReader._fields))
+        mask_img, reader = split_masker(self.mask_img, reader)
+        grid, mask = reader.prepare(imgs, mask_img)
         builder = DesignBuilder(**self._parameters(DesignBuilder._fields))
         designs = builder.build(imgs, events, confounds, sample_masks, design_matrices)
         self._say(f"Reading {len(imgs)} run(s)")
-        reader = SeriesReader(**self._parameters(SeriesReader._fields))
-        mask_img, reader = split_masker(self.mask_img, reader)
-        series = reader.read(imgs, [design.scans for design in designs], mask_img)
+        series = reader.read(imgs, [design.scans for design in designs], grid, mask)
         paths = None
         if self.minimize_memory and all(map(is_path, sources)):
             paths = [str(Path(source).expanduser().resolve()) for source in sources]

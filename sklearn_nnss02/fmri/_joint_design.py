@@ -32,6 +32,7 @@ class JointDesign:
         self.X = np.pad(own, ((0, 0), (len(self.conditions), 0)))
         for design, rows, names in zip(designs, self.rows, shared, strict=True):
             self.X[rows, list(map(self.conditions.index, names))] = design.X[:, design.is_condition]
+            self.X[rows] *= design.weight
 
     def weights(self, tables: list[pd.DataFrame]) -> np.ndarray:
         """Spread named weights over the columns. A nuisance name means its mean over the runs."""

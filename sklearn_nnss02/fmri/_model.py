@@ -17,6 +17,8 @@ from sklearn_nnss02.fmri._joint_design import JointDesign
 from sklearn_nnss02.fmri._series import Series, SeriesReader
 from sklearn_nnss02.glm import RegularizedGLMRegressor, fixed_effects
 
+_NOISE_VOXELS = 1000  # enough for the median noise level to within a percent
+
 
 class SubjectModel(NamedTuple):
     """It holds neither data frames nor images, so that a saved model outlives their classes."""
@@ -28,7 +30,7 @@ class SubjectModel(NamedTuple):
     affine: np.ndarray
     mean: np.ndarray
     reader: SeriesReader
-    data: np.ndarray | list[str]  # the series, or the files to read them from
+    data: np.ndarray | list[str]  # the weighted series, or the files to read them from
     checksum: int  # of the series, if they are not kept
 
     def image(self, values: np.ndarray, left_out: float = 0.0) -> Nifti1Image:
@@ -60,12 +62,12 @@ class SubjectModel(NamedTuple):
         if self.run_fits:
             return (fit.predict(d.X) for fit, d in zip(self.run_fits, self.designs, strict=True))
         joint = JointDesign(self.designs)
-        return (self.joint_fit.predict(joint.X[rows]) for rows in joint.rows)
+        runs = zip(joint.rows, self.designs, strict=True)
+        return (self.joint_fit.predict(joint.X[rows] / design.weight) for rows, design in runs)
 
     def observed_and_predicted(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        series = self._series()
-        observed = (series[rows] for rows in JointDesign(self.designs).rows)
-        return zip(observed, self.predicted(), strict=True)
+        runs = zip(_split(self._series(), self.designs), self.designs, strict=True)
+        return zip((run / design.weight for run, design in runs), self.predicted(), strict=True)
 
     def _weights(self, contrast_def: Any) -> list[pd.DataFrame]:
         return contrast_weights(contrast_def, [design.columns for design in self.designs])
@@ -74,8 +76,9 @@ class SubjectModel(NamedTuple):
         if isinstance(self.data, np.ndarray):
             return self.data
         mask_img = Nifti1Image(self.joint_fit.mask.astype(np.uint8), self.affine)
-        scans = [design.scans for design in self.designs]
-        values = self.reader.read(open_runs(self.data), scans, mask_img).values
+        imgs, scans = open_runs(self.data), [design.scans for design in self.designs]
+        values = self.reader.read(imgs, scans, *self.reader.prepare(imgs, mask_img)).values
+        _apply_weights(values, self.designs)
         if zlib.crc32(values.data) != self.checksum:
             raise ValueError(f"The runs have changed since the fit: {self.data}.")
         return values
@@ -89,24 +92,49 @@ def fit_subject(
     **parameters: Any,
 ) -> SubjectModel:
     """Fit all runs jointly. Given `paths`, the model keeps them in place of the series."""
-    joint = JointDesign(designs)
-    if not joint.conditions and parameters["alpha"] != 0:
-        warnings.warn("The design has only nuisance columns, so no prior applies.", stacklevel=2)
     regressor = RegularizedGLMRegressor(
         mask=series.fitted,
         voxel_size=np.linalg.norm(series.affine[:3, :3], axis=0),
-        nuisance=joint.nuisance,
         fit_intercept=False,
         **parameters,
-    ).fit(joint.X, series.values, runs=joint.runs, scans=joint.scans)
+    )
     run_fits = []
-    if len(designs) > 1 and regressor.alpha == 0 and regressor.sign_scale is None:
-        plain = clone(regressor).set_params(nuisance=None)
-        for design, rows in zip(designs, joint.rows, strict=True):
-            run_fits.append(clone(plain).fit(design.X, series.values[rows], scans=design.scans))
+    if len(designs) > 1:
+        runs = list(zip(designs, _split(series.values, designs), strict=True))
+        if regressor.alpha == 0 and regressor.sign_scale is None:
+            run_fits = [clone(regressor).fit(d.X, run, scans=d.scans) for d, run in runs]
+        designs = _weighted_by_noise(runs)
+        _apply_weights(series.values, designs)
+    joint = JointDesign(designs)
+    if not joint.conditions and regressor.alpha != 0:
+        warnings.warn("The design has only nuisance columns, so no prior applies.", stacklevel=2)
+    regressor.set_params(nuisance=joint.nuisance)
+    regressor.fit(joint.X, series.values, runs=joint.runs, scans=joint.scans)
     grid = series.mask, series.affine, series.mean
     data = (series.values, 0) if paths is None else (paths, zlib.crc32(series.values.data))
     return SubjectModel(regressor, run_fits, designs, *grid, reader, *data)
+
+
+def _split(series: np.ndarray, designs: list[Design]) -> list[np.ndarray]:
+    return np.split(series, np.cumsum([len(design.scans) for design in designs[:-1]], dtype=int))
+
+
+def _weighted_by_noise(runs: list[tuple[Design, np.ndarray]]) -> list[Design]:
+    """Return the designs with weights that make all runs equally noisy.
+
+    The joint fit has one variance per voxel, which would be too small for a noisy run's conditions.
+    """
+    plain = RegularizedGLMRegressor(alpha=0, fit_intercept=False, noise_model="ols")
+    step = max(1, runs[0][1].shape[1] // _NOISE_VOXELS)
+    noise = np.sqrt([np.median(plain.fit(d.X, run[:, ::step]).noise_variance_) for d, run in runs])
+    weights = np.median(noise) / noise if noise.all() else np.ones(len(runs))
+    return [d._replace(weight=float(w)) for (d, _), w in zip(runs, weights, strict=True)]
+
+
+def _apply_weights(series: np.ndarray, designs: list[Design]) -> None:
+    for run, design in zip(_split(series, designs), designs, strict=True):
+        if design.weight != 1:
+            run *= design.weight
 
 
 def _contrast_by_name(

@@ -50,12 +50,18 @@ class SeriesReader(NamedTuple):
     standardize: Any
     n_jobs: int | None
 
-    def read(self, imgs: list[SpatialImage], scans: list[np.ndarray], mask_img: Any) -> Series:
-        """Return the series of the given `scans`. `mask_img` may be None or False."""
+    def prepare(self, imgs: list[SpatialImage], mask_img: Any) -> tuple[SpatialImage, Any]:
+        """Return the maps' grid and the mask on it, if one is given. Refuse what cannot be read."""
         self._check_settings()
         grid = self._grid(imgs)
         given = None if mask_img is None else _mask_on_grid(mask_img, grid)
         self._check_memory(imgs, grid, given)
+        return grid, given
+
+    def read(
+        self, imgs: list[SpatialImage], scans: list[np.ndarray], grid: SpatialImage, given: Any
+    ) -> Series:
+        """Return the series of these `scans`, in the `given` mask or else an automatic one."""
         runs = range(len(imgs))
         extracts = thread_map(lambda k: self._extract(imgs[k], scans[k], given), runs, self.n_jobs)
         mask = _common_mask(extracts) if given is None else given

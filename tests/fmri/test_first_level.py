@@ -6,7 +6,8 @@ import joblib
 import numpy as np
 import pytest
 import skops.io
-from numpy.testing import assert_array_equal
+from nibabel import Nifti1Image
+from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -57,6 +58,19 @@ def test_nonlinear_priors_have_effects_but_no_z(parameters):
     assert values(model.compute_contrast("a", output_type="effect_size")).any()
     with pytest.raises(ValueError, match="permutation"):
         model.compute_contrast("a")
+
+
+def test_a_noisy_run_does_not_inflate_the_statistics_of_its_conditions():
+    rng, events = np.random.default_rng(0), [make_events(["a"]), make_events(["b"])]
+    scans = [100 + noise * rng.standard_normal((12, 12, 12, 60)) for noise in (1, 3)]
+    model = fit([Nifti1Image(run, np.eye(4)) for run in scans], events)
+    for name in "ab":
+        assert values(model.compute_contrast(name)).std() == pytest.approx(1, abs=0.15)
+    restored = values(model.predicted_[1]) + values(model.residuals_[1])
+    assert_allclose(
+        restored, 100 * (scans[1] / scans[1].mean(axis=3, keepdims=True) - 1), atol=1e-9
+    )
+    assert values(model.residuals_[1]).std() == pytest.approx(3, rel=0.1)
 
 
 def test_nuisance_columns_are_left_out_of_the_prior():
@@ -174,7 +188,9 @@ def test_a_saved_model_gives_the_same_maps(tmp_path, restore, alpha):
 def test_minimize_memory_reads_the_files_again_and_notices_changes(tmp_path):
     path = tmp_path / "bold.nii.gz"
     make_img().to_filename(path)
-    lean, full = fit(path), fit(path, minimize_memory=False)
+    make_img(2).to_filename(tmp_path / "other.nii")
+    runs = [path, tmp_path / "other.nii"], [make_events()] * 2
+    lean, full = fit(*runs), fit(*runs, minimize_memory=False)
     assert len(pickle.dumps(full)) - len(pickle.dumps(lean)) > 0.9 * values(make_img()).nbytes
     assert_same(lean.residuals_[0], full.residuals_[0], 0)
     make_img(1).to_filename(path)
