@@ -40,7 +40,7 @@ def tasks(data):
         if split.y.max() > 1:
             yield f"{name}, binary", split._replace(y=split.y % 2, y_test=split.y_test % 2)
         if name in ("satellite", "letter"):
-            yield f"{name}, regression", as_regression(split)
+            yield f"{name}, regression", as_regression(data.split(name, max_rows=8000))
 
 
 def time_both(estimator, split):
@@ -91,7 +91,8 @@ def race_fits(case, split, weight=None, peers=CLASSIFIERS, ours=KernelSVC, **opt
 def fit(data):
     """Fitting with the Gaussian kernel
 
-    Standardised float64 data and the default tol; fashion has 8,000 rows. "binary" sets the even
+    Standardised float64 data and the default tol; fashion and letter's regression have 8,000 rows.
+    "binary" sets the even
     classes against the odd, and "regression" predicts the first feature. The score is held-out
     accuracy or R². On fashion and on letter's binary and regression tasks only intelex is timed,
     libsvm being slower. Target: a geometric mean of 6, and no row under 2.
@@ -271,10 +272,10 @@ def generated(n_rows, n_features=20, n_classes=2, **options):
     )
 
 
-def race_calls(case, split, method, rows, **options):
-    models = {"ours": KernelSVC, **CLASSIFIERS}
+def race_calls(case, split, method, rows, peers=CLASSIFIERS):
+    models = {"ours": KernelSVC, **peers}
     calls = {
-        name: partial(getattr(kind(**options).fit(split.X, split.y), method), rows)
+        name: partial(getattr(kind().fit(split.X, split.y), method), rows)
         for name, kind in models.items()
     }
     return race(case, calls.pop("ours"), calls)
@@ -284,7 +285,8 @@ def race_calls(case, split, method, rows, **options):
 def breadth(data):
     """Other shapes, containers and calls
 
-    Generated data, of 3,000 rows, 20 features and 3 classes unless stated. Target: no row under 1.
+    Generated data, of 3,000 rows, 20 features and 3 classes unless stated. intelex is left out
+    at 200 classes, where it is far slower than libsvm. Target: no row under 1.
     """
     usual = generated(3000, n_classes=3)
     shapes = {
@@ -292,14 +294,15 @@ def breadth(data):
         "5,000 features, 600 rows": generated(600, 5000),
         "200 classes": generated(3000, n_classes=200),
         "1% positives, 10,000 rows": generated(10_000, weights=[0.99]),
-        "30,000 rows": generated(30_000),
+        "30,000 rows": generated(30_000, class_sep=1.5),
         "float32": usual._replace(X=usual.X.astype(np.float32)),
         "DataFrame": usual._replace(X=pd.DataFrame(usual.X), X_test=pd.DataFrame(usual.X_test)),
         "sparse": text_like(1600, 3),
     }
     for case, split in shapes.items():
-        yield race_fits(f"fit, {case}", split)
-        yield race_calls(f"predict, {case}", split, "predict", split.X_test)
+        peers = {"scikit-learn": svm.SVC} if case == "200 classes" else CLASSIFIERS
+        yield race_fits(f"fit, {case}", split, peers=peers)
+        yield race_calls(f"predict, {case}", split, "predict", split.X_test, peers)
     yield race_fits("fit, linear", usual, kernel="linear")
     yield race_fits("fit, sigmoid", usual, kernel="sigmoid")
     yield race_fits("fit, regression", as_regression(usual), peers=REGRESSORS, ours=KernelSVR)

@@ -13,7 +13,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, _safe_indexing, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_nnss02._core.jit import readonly
 from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.params import NonNegative, Range
 from sklearn_nnss02._core.threads import thread_count
@@ -21,10 +20,11 @@ from sklearn_nnss02._core.validation import check_fit_input, check_predict_input
 from sklearn_nnss02.objective import Objective
 from sklearn_nnss02.svm.dual import Settings
 from sklearn_nnss02.svm.expansion import Expansion, group_sums, map_tiles, to_dense
-from sklearn_nnss02.svm.gram import DenseGram, GivenGram, Gram, SparseGram, squared_distances
-from sklearn_nnss02.svm.kernels import KINDS, LINEAR, POLY, SIGMOID, Kernel
+from sklearn_nnss02.svm.gram import DenseGram, GivenGram, Gram
+from sklearn_nnss02.svm.kernels import Kernel
 from sklearn_nnss02.svm.machines import Machines
-from sklearn_nnss02.svm.sparse_rows import canonical, sparse_norms
+from sklearn_nnss02.svm.named_kernels import named_gram
+from sklearn_nnss02.svm.sparse_rows import canonical
 
 Cost = Annotated[float, Range(0, ends="(]")]
 KernelName = Literal["linear", "poly", "rbf", "sigmoid", "precomputed"] | Callable
@@ -32,7 +32,6 @@ Gamma = Literal["scale", "auto"] | NonNegative
 IterationLimit = Annotated[int, Range(-1)]
 SolverName = Literal["auto", "cvxopt", "smo"]
 
-_LARGEST_KERNEL = 1e290  # leaves room for sums
 _HARD_MARGIN_TOL = 1e-6
 # Problems this small are solved to rounding, which costs little and makes weights equal repeats.
 _TINY_ROWS, _TINY_TOL = 64, 1e-10
@@ -78,8 +77,8 @@ class KernelMachine(BaseEstimator):
     def _check_training_data(self, X: Any, y: Any, **options: Any) -> tuple[Any, np.ndarray]:
         if callable(self.kernel) and not _is_numeric_table(X):
             check_consistent_length(X, y)
-            vars(self).pop("n_features_in_", None)
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("n_features_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
             return X, column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
         X, y = check_fit_input(self, X, y, dtype=np.float64, **self._sparse_option(), **options)
         if self.kernel == "precomputed" and X.shape[0] != X.shape[1]:
@@ -112,43 +111,10 @@ class KernelMachine(BaseEstimator):
         if self.kernel == "precomputed":
             self.gamma_ = 0.0
             return GivenGram(X)
-        with np.errstate(over="ignore", invalid="ignore"):
-            gram = self._named_gram(X, weight / weight.sum())
-            size = np.abs(gram.diagonal()).max() + gram.norms.max() * (1 + self.gamma_)
-        if not size < _LARGEST_KERNEL:
-            raise ValueError("The kernel overflows on X. Scale the data, or lower gamma or degree.")
+        gram, self.gamma_ = named_gram(
+            X, weight, self.kernel, self.gamma, self.coef0, self.degree, self.fit_intercept
+        )
         return gram
-
-    def _named_gram(self, X: Any, share: np.ndarray) -> Gram:
-        mean = share @ X
-        if sparse.issparse(X):
-            norms = sparse_norms(X)
-            self.gamma_ = self._resolve_gamma(share @ norms - mean @ mean, mean)
-            return SparseGram(self._kernel_function(), X, norms)
-        X = readonly(X)
-        norms = squared_distances(X, mean)
-        self.gamma_ = self._resolve_gamma(share @ norms, mean)
-        # Moving the origin leaves a Gaussian kernel alone, and a bias absorbs it in a linear one.
-        if not (self.kernel == "rbf" or (self.kernel == "linear" and self.fit_intercept)):
-            mean = np.zeros_like(mean)
-            norms = squared_distances(X, mean)
-        return DenseGram(self._kernel_function(), X, mean, norms)
-
-    def _resolve_gamma(self, spread: float, mean: np.ndarray) -> float:
-        """`spread` is the mean squared distance of the rows from their `mean`."""
-        if self.gamma != "scale":
-            return 1 / len(mean) if self.gamma == "auto" else float(self.gamma)
-        offsets = mean - mean.sum() / len(mean)
-        total_variance = float(spread + offsets @ offsets)
-        is_constant = total_variance <= 1e-28 * (mean @ mean)  # but for the mean's rounding
-        return 1.0 if is_constant else 1 / total_variance
-
-    def _kernel_function(self) -> Kernel:
-        kind = KINDS[self.kernel]
-        if kind == LINEAR:
-            return Kernel()
-        coef0 = float(self.coef0) if kind in (POLY, SIGMOID) else 0.0
-        return Kernel(kind, self.gamma_, coef0, int(self.degree))
 
     def _call_kernel(self, A: Any, B: Any, shape: tuple[int, int]) -> np.ndarray:
         K = self.kernel(A, B)
@@ -218,6 +184,7 @@ class KernelMachine(BaseEstimator):
             return self._map_tiles(
                 lambda rows: finish(_finite(to_dense(rows @ self._coef.T) + self.intercept_)), X
             )
+        sums: Callable[[Any], np.ndarray]
         if self._kernel_parameters is None:
             X, sums = self._given_kernel(X), self._given_sums
         else:

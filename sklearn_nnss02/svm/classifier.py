@@ -289,7 +289,7 @@ class KernelSVC(ClassifierMixin, KernelMachine):
         if not np.isin(y, self.classes_).all():
             raise ValueError("y holds labels that were not seen in fit.")
         labels = np.searchsorted(self.classes_, y)
-        weight = check_sample_weight(sample_weight, len(y)) * self.class_weight_[labels]
+        weight = check_sample_weight(sample_weight, len(labels)) * self.class_weight_[labels]
         first, second = np.triu_indices(len(self.classes_), 1)
         if len(self.classes_) == 2:
             first, second = second, first

@@ -26,7 +26,7 @@ def run_rounds(
     max_steps: int,
 ) -> int:
     """Optimise in place and return the steps taken. Without a `source`, `rows` must be complete."""
-    n_steps = n_admitted = np.intp(0)
+    n_steps = n_admitted = 0
     while n_steps < max_steps:
         n_new = batch_size(n_admitted)
         working = choose_working_set(dual, beta, residual, rows.slot, len(beta), n_new)

@@ -123,12 +123,14 @@ class Decomposition:
             self.cache = None
         size = min(self.cache.capacity, self.max_size) if self.cache else self.max_size
         n_new = batch_size(self.n_admitted)
+        if self.gram.entry_nanoseconds > 2 * _CHEAP_ENTRY_NANOSECONDS:
+            n_new = -(-n_new // 64) * 64  # products are quickest in whole tiles
         if not self.cache:  # a round is dearer, but a wasted row is not
             n_new = max(2 * n_new, self.n_free // 4)
         n_new = min(n_new, size // 2)
         working = choose_working_set(
             self.dual, self.point.beta, self.point.residual, self.at_hand,
-            n if size >= n else size - n_new, n_new,
+            size, n_new,
         )  # fmt: skip
         self.n_free = working.n_free
         self.n_admitted += n_new

@@ -66,6 +66,20 @@ class Gram(ABC):
         points = self.points(rows)
         return self.block(points, points)
 
+    def precomputed(self, n_threads: int) -> "Gram":
+        """Compute the whole matrix, from its upper triangle."""
+        n, points = len(self), self.points()
+        K = np.empty((n, n))
+
+        def fill(start: int) -> None:
+            raise_if_cancelled()
+            rows, columns = slice(start, start + 128), slice(start, n)
+            block = self.block(points.take(rows), points.take(columns))
+            K[rows, columns], K[columns, rows] = block, block.T
+
+        thread_map(fill, range(0, n, 128), self.threads_for(n * n // 2, n_threads))
+        return GivenGram(K)
+
     def dot(
         self, beta: np.ndarray, rows: np.ndarray, n_threads: int, dtype: type = np.float64
     ) -> np.ndarray:
@@ -165,7 +179,7 @@ class SparseGram(Gram):
 
     @property
     def entry_nanoseconds(self) -> float:
-        return 1 + 0.1 * self.width
+        return 1 + 0.05 * self.width
 
 
 class GivenGram(Gram):

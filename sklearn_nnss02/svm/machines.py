@@ -23,7 +23,9 @@ class Machines(NamedTuple):
         return cls(
             np.zeros((height, n_rows)),
             np.full(n_machines, np.inf),
-            *np.zeros((3, n_machines)),
+            np.zeros(n_machines),
+            np.zeros(n_machines),
+            np.zeros(n_machines),
             np.zeros(n_machines, np.int64),
             np.zeros(n_machines, bool),
         )

@@ -30,7 +30,8 @@ def fit_pairs(
     sizes = np.diff(bounds)
     n_classes = len(sizes)
     machines = Machines.empty(n_classes * (n_classes - 1) // 2, n_classes - 1, len(gram))
-    if n_classes > 2 and settings.solver != "cvxopt" and not settings.hard:
+    has_small_pairs = n_classes > 2 or len(gram) <= _SMALL_CLASS
+    if has_small_pairs and settings.solver != "cvxopt" and not settings.hard:
         _fit_small_pairs(gram, bounds, cost, has_bias, settings, machines)
 
     def fit_pair(task: tuple[int, int, int]) -> None:

@@ -230,4 +230,4 @@ class KernelSVR(RegressorMixin, KernelMachine):
         y = column_or_1d(check_array(y, ensure_2d=False, input_name="y"))
         check_consistent_length(predicted, y)
         excess = np.maximum(0, np.abs(y - predicted) - self.epsilon)
-        return self._objective(check_sample_weight(sample_weight, len(y)) @ excess)
+        return self._objective(check_sample_weight(sample_weight, len(excess)) @ excess)

@@ -19,6 +19,9 @@ _STALLED_STEPS_PER_ROW, _STALLED_STEPS = 5_000, 5_000_000
 
 def solve(gram: Gram, dual: Dual, settings: Settings) -> tuple[Iterate, Quality]:
     """Return the optimum of the dual, and how well it was reached."""
+    # With more features than rows, most rows become support vectors and every entry is needed.
+    if gram.n_features >= len(gram) and 16 * len(gram) ** 2 <= settings.cache_bytes:
+        gram = gram.precomputed(settings.n_threads)
     given, dual = dual, _within_precision(dual, gram)
     point = Iterate(np.zeros(len(gram)), dual.target.copy())
     if settings.solver == "cvxopt":

@@ -7,7 +7,8 @@ from scipy import sparse
 
 from sklearn_nnss02._core.jit import jit, readonly
 
-_SPARSE_TILE = 32
+_SPARSE_TILE = 64  # the shortest loop that LLVM vectorises in full
+_Scratch = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class SparseRows(NamedTuple):
@@ -57,14 +58,15 @@ def sparse_products(A: SparseRows, B: SparseRows) -> np.ndarray:
 def _multiply_sparse(A: SparseRows, B: SparseRows, place: np.ndarray, out: np.ndarray) -> None:
     """Spread a few rows of A over just the features they use, then pass over B once for them all.
 
-    `place` maps a feature to its row of that dense tile, and the unused ones to a row of zeros.
+    `place` maps a feature to its row of that dense tile, and the unused ones to 0.
     """
     total = np.empty(_SPARSE_TILE, out.dtype)
     for first in range(0, len(out), _SPARSE_TILE):
         height = min(_SPARSE_TILE, len(out) - first)
         tile = _spread_rows(A, first, height, place)
+        scratch = total, np.empty(len(tile) + 3, np.uint32), np.empty(len(tile) + 3, out.dtype)
         for j in range(out.shape[1]):
-            _combine_rows(tile, place, B, j, total)
+            _combine_rows(tile, place, B, j, scratch)
             for i in range(height):
                 out[first + i, j] = total[i]
         for i in range(first, first + height):
@@ -87,13 +89,22 @@ def _spread_rows(A: SparseRows, first: int, height: int, place: np.ndarray) -> n
     return tile
 
 
-@jit(inline="always")
+@jit(_nrt=False)
 def _combine_rows(
-    tile: np.ndarray, place: np.ndarray, B: SparseRows, j: int, total: np.ndarray
+    tile: np.ndarray, place: np.ndarray, B: SparseRows, j: int, scratch: _Scratch
 ) -> None:
+    """Set `scratch.total` to the tile's rows weighted by row j of B, adding four at a time."""
+    total, rows, values = scratch
+    count = 0
+    for entry in range(B.starts[j], B.stops[j]):
+        rows[count], values[count] = place[np.uint64(B.columns[entry])], B.data[entry]
+        count += rows[count] > 0
+    for k in range(count, count + 3):
+        rows[k] = values[k] = 0
     for i in range(len(total)):
         total[i] = 0
-    for entry in range(B.starts[j], B.stops[j]):
-        row, value = np.uint32(place[np.uint64(B.columns[entry])]), B.data[entry]
+    for k in range(0, count, 4):
+        a, b, c, d = rows[k], rows[k + 1], rows[k + 2], rows[k + 3]
+        p, q, r, s = values[k], values[k + 1], values[k + 2], values[k + 3]
         for i in range(len(total)):
-            total[i] += value * tile[row, i]
+            total[i] += p * tile[a, i] + q * tile[b, i] + r * tile[c, i] + s * tile[d, i]

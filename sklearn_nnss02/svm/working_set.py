@@ -1,6 +1,6 @@
 """One round of decomposition: choose a working set, optimise it, and update every residual."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from sklearn_nnss02.svm.smo import KernelRows, lay_out, take_steps
 # A round ends once it has cut the violation to this share: the rest of the problem has moved.
 _ROUND_REDUCTION = 0.1
 _STEPS_PER_MEMBER = 20
+_ROUND_WORK = 5 * 10**8  # steps times members: half a second at worst, so that Ctrl-C is heard
 _REACH = 0.05  # of the violation
 
 
@@ -49,7 +50,7 @@ def _mark_highest(scores: np.ndarray, quota: int, ceiling: float, chosen: np.nda
                 low = middle
             else:
                 high, n_above = middle, count
-            if n_above >= 0.9 * quota:
+            if quota - n_above <= min(quota // 8, 32):
                 low = high
                 break
     n_ties = quota - n_above
@@ -61,31 +62,33 @@ def _mark_highest(scores: np.ndarray, quota: int, ceiling: float, chosen: np.nda
 
 @jit
 def choose_working_set(
-    dual: Dual, beta: np.ndarray, residual: np.ndarray, slot: np.ndarray, n_kept: int, n_new: int
+    dual: Dual, beta: np.ndarray, residual: np.ndarray, slot: np.ndarray, size: int, n_new: int
 ) -> WorkingSet:
-    """Choose the worst violators: up to `n_kept` whose rows are at hand and `n_new` others."""
+    """Choose the worst violators: up to `size`, of which `n_new` may lack their rows."""
     n = len(beta)
     rise, fall = slopes(dual, beta, residual)
     high, low, bias = extremes(rise, fall, dual.has_bias)
-    scores, chosen = np.empty(n), np.empty(n, np.bool_)
-    # A row that is at hand costs little, so it may join before it violates anything. The free
-    # variables come first: they hold the function in place while the others move.
-    reach, n_free = _REACH * (high - low), 0
+    violation, scores, chosen = high - low, np.empty(n), np.empty(n, np.bool_)
     for i in range(n):
-        is_free = rise[i] == fall[i]
-        score = max(rise[i] - bias, bias - fall[i]) + reach + (high - low) * is_free
-        scores[i], chosen[i] = score if slot[i] >= 0 else 0.0, False
-        n_free += is_free
-    _mark_highest(scores, n_kept, 2 * (high - low) + reach, chosen)
+        chosen[i] = False
     for slope, sign in ((rise, 1.0), (fall, -1.0)):
         for i in range(n):
-            scores[i] = sign * (slope[i] - bias) + 1e-3 * (high - low) if slot[i] < 0 else 0.0
-        _mark_highest(scores, n_new // 2, 1.01 * (high - low), chosen)
-    members, size = np.empty(n, np.intp), 0
+            scores[i] = sign * (slope[i] - bias) + 1e-3 * violation if slot[i] < 0 else 0.0
+        _mark_highest(scores, n_new // 2, 2 * violation, chosen)
+    # A row that is at hand costs little, so it may join before it violates anything. The free
+    # variables come first: they hold the function in place while the others move.
+    n_free, room = 0, size
     for i in range(n):
-        members[size] = i
-        size += chosen[i]
-    return WorkingSet(members[:size], high - low, bias, n_free)
+        is_free = rise[i] == fall[i]
+        score = max(rise[i] - bias, bias - fall[i]) + violation * (_REACH + is_free)
+        scores[i] = score if slot[i] >= 0 else 0.0
+        n_free, room = n_free + is_free, room - chosen[i]
+    _mark_highest(scores, room, 3 * violation, chosen)
+    members, count = np.empty(n, np.intp), 0
+    for i in range(n):
+        members[count] = i
+        count += chosen[i]
+    return WorkingSet(members[:count], violation, bias, n_free)
 
 
 @jit
@@ -120,14 +123,14 @@ def improve(
     """Optimise the working set in place. Return the steps taken and the variables changed."""
     members = working.members
     goal = max(0.8 * tol, _ROUND_REDUCTION * working.violation)
-    max_steps = min(max_steps, _STEPS_PER_MEMBER * len(members))
+    max_steps = min(max_steps, _STEPS_PER_MEMBER * len(members), _ROUND_WORK // (len(members) + 1))
     sub = lay_out(dual, beta, residual, rows, members, working.bias)
     zeros = np.empty(len(sub.rise), sub.rise.dtype)
     for k in range(len(zeros)):
         zeros[k] = 0
     n_steps = take_steps(sub, rows, members, zeros, dual.epsilon, goal, max_steps)
     slots, changes = np.empty(len(members) + 3, np.intp), np.empty(len(members) + 3)
-    n_changed = np.intp(0)
+    n_changed: Any = np.intp(0)  # a literal 0 would compile `_subtract_rows` twice
     for k in range(len(members)):
         row, value = members[k], sub.beta[sub.place[k]]
         slots[n_changed], changes[n_changed] = rows.slot[row], value - beta[row]
