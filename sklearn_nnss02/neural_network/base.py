@@ -20,6 +20,7 @@ from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.params import PositiveCount, Range, check_params
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import check_fit_input, check_sample_weight
+from sklearn_nnss02.neural_network.evidence import assess, choose_alpha
 from sklearn_nnss02.neural_network.fitted import FittedNetwork
 from sklearn_nnss02.neural_network.network import Network, Samples
 from sklearn_nnss02.neural_network.pruning import Judge, prune_and_retrain
@@ -108,8 +109,13 @@ class BaseMLP(FittedNetwork, CallbackSupportMixin):
         n_tasks = self.max_iter if self.pruner is None and self.alpha != "evidence" else None
         with serial_blas(), Progress(self, X, y, n_tasks, self._attributes_of) as progress:
             settings = self._settings(self.alpha)
+            if self.alpha == "evidence":
+                alpha = choose_alpha(network, samples, settings, self._memory, progress)
+                settings = settings._replace(alpha=alpha)
             run = train(network, samples, settings, self._memory, progress, validation)
             self._record(run, settings, resumes)
+            if self.alpha == "evidence":
+                self.log_evidence_, self.n_effective_params_, _ = assess(network, samples, settings)
             if self.pruner is not None:
                 network = self._prune(network, samples, settings, validation, progress)
             self._finish(network, keeps_moments=self.warm_start and self.pruner is None)
@@ -222,6 +228,8 @@ class BaseMLP(FittedNetwork, CallbackSupportMixin):
         self.best_loss_ = None if is_validated else min(self.loss_curve_)
         self.best_validation_score_ = run.validation_scores[run.kept] if is_validated else None
         self.pruning_history_ = self.pruning_history_ if resumes else None
+        for name in ("log_evidence_", "n_effective_params_"):  # they described other weights
+            vars(self).pop(name, None)
 
     def _prune(
         self,

@@ -28,8 +28,8 @@ class PruningCallback(BaseEstimator):
         What judges a round on the validation data: a scikit-learn scorer, or None for the loss.
     tol : float, default=0.01
         How much worse than the unpruned network the result may be. With a scorer it is in the
-        score's units, so 0.01 is one point of accuracy. With the loss it is a share of what the
-        unpruned network gains over a constant prediction.
+        score's units, so 0.01 is one point of accuracy. With the loss it is a share of a constant
+        prediction's loss, so 0.01 is one point of R² or of explained deviance.
     sparsity : float or None, default=None
         Remove this share of the weights instead, whatever the error.
     retrain_iter : int or None, default=None
@@ -192,8 +192,9 @@ class SkeletonizationPruner(PruningCallback):
     Each unit's output is thought of as passing a gate g. Its relevance is
     :math:`-\partial E / \partial g` at g = 1, with :math:`E = \sum |target - output|` averaged over
     the rows (Mozer and Smolensky, "Skeletonization: a technique for trimming the fat from a network
-    via relevance assessment", 1989). It takes the parameters of :class:`PruningCallback`, but
-    `step` counts units.
+    via relevance assessment", 1989). Units go in the order of its absolute value, because next to a
+    rare class the useful ones have negative relevance. It takes the parameters of
+    :class:`PruningCallback`, but `step` counts units.
 
     Examples
     --------
@@ -215,7 +216,7 @@ class SkeletonizationPruner(PruningCallback):
         alive = [mask.any(axis=1) for mask in masks]
         units = [(level, unit) for level, on in enumerate(alive) for unit in np.flatnonzero(on)]
         n_alive, n_to_cut = [on.sum() for on in alive], self._round_size(len(units))
-        for index in self._rank(_left(self.saliency(network, samples), alive)):
+        for index in self._rank(np.abs(_left(self.saliency(network, samples), alive))):
             level, unit = units[index]
             if n_alive[level] > 1 and n_to_cut > 0 and limit > 0:
                 links = [masks[level][unit], *([masks[level - 1][:, unit]] if level else [])]

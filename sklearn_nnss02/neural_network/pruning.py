@@ -55,6 +55,8 @@ def prune_and_retrain(
     records = [_record(network, samples, judge)]
     acceptable, severe = _thresholds(network, samples, pruner, judge, records[0])
     target = max(1, round((1 - pruner.sparsity) * n_dense)) if pruner.sparsity is not None else 1
+    # Below this training loss a rise is overfitting, which more pruning cures.
+    underfit = max(records[0]["train_loss"], records[0]["validation_loss"])
     kept, chosen, n_severe = network, 0, 0
     while network.n_weights > target and n_severe < _SEVERE_ROUNDS and not progress.is_stopped:
         smaller = _pruned(network, samples, pruner, network.n_weights - target)
@@ -68,7 +70,8 @@ def prune_and_retrain(
         error = judge.error(records[-1])
         if pruner.sparsity is not None or error <= acceptable:
             kept, chosen = network, len(records) - 1
-        n_severe = n_severe + 1 if pruner.sparsity is None and error > severe else 0
+        is_severe = error > severe and records[-1]["train_loss"] > underfit
+        n_severe = n_severe + 1 if pruner.sparsity is None and is_severe else 0
         progress.end(network, weights=network.n_weights, validation=records[-1]["validation_loss"])
     history = {key: np.array([record[key] for record in records]) for key in records[0]}
     return kept, history | {"selected": np.arange(len(records)) == chosen}
@@ -125,7 +128,8 @@ def _thresholds(
             "The pruner cannot judge the network: its score on the validation data is not finite. "
             "Give it more validation data, or another scoring."
         )
-    acceptable = unpruned + pruner.tol * (1 if judge.scorer else gain)
+    # On a faint signal, one point of explained deviance would be all that there is.
+    acceptable = unpruned + pruner.tol * (1 if judge.scorer else min(unpruned + gain, 10 * gain))
     return acceptable, acceptable + _SEVERE_SHARE * gain
 
 

@@ -4,7 +4,7 @@ Curvature always means that of the mean loss in the Gauss-Newton approximation, 
 has a row for each sample and output.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -89,6 +89,18 @@ def curvature_matrix(network: Network, samples: Samples) -> np.ndarray:
         columns.append(columns_of(a, sources) * delta[:, units])
     jacobian = np.hstack(columns, dtype=float)
     return jacobian.T @ jacobian
+
+
+def curvature_operator(network: Network, samples: Samples) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the product of H with a vector that is laid out like `network.parameters`."""
+    factors = list(zip(*jacobian_factors(network, samples), strict=True))
+
+    def product(vector: np.ndarray) -> np.ndarray:
+        layers = network.split(vector.astype(network.parameters.dtype))
+        along = sum(np.vecdot(a @ v, delta) for (a, delta), v in zip(factors, layers, strict=True))
+        return np.concatenate([(a.T @ (along[:, None] * delta)).ravel() for a, delta in factors])
+
+    return product
 
 
 def curvature_blocks(

@@ -80,23 +80,29 @@ def retrain(
     network: Network,
     samples: Samples,
     settings: Settings,
-    seed_memory: dict[str, Any],
+    memory: dict[str, Any],
     validation: Samples | None,
 ) -> None:
-    """Let a pruned network recover for `max_iter` epochs, and keep the best on `validation`."""
-    solver = make_solver(network, samples, settings, seed_memory)
-    lowest, best = math.inf, network.parameters.copy()
-    for epoch in range(settings.max_iter):
-        # The last third runs slowly, which lets the noise of the minibatches die down.
-        solver.slowdown = 5.0 if 3 * epoch >= 2 * settings.max_iter else 1.0
-        _finite(solver.advance(), settings)
-        if validation is not None and (error := network.error(validation)) < lowest:
-            lowest, best[:] = error, network.parameters
-        if solver.has_converged or solver.is_spent:
-            break
+    """Let a pruned network recover for up to `max_iter` epochs, and keep its best on `validation`.
+
+    The start competes too: a network that is still large would only overfit more in each round.
+    """
+    solver = make_solver(network, samples, settings, memory)
+    plateau, best = _Plateau(0), network.parameters.copy()
     if validation is not None:
-        network.parameters[:] = best
-    _check_state(network, settings, seed_memory)
+        plateau.is_best(network.error(validation))
+    # The last third runs slowly, which lets the noise of the minibatches die down.
+    third = math.ceil(settings.max_iter / 3)
+    for slowdown, n_epochs in ((1.0, settings.max_iter - third), (5.0, third)):
+        solver.slowdown, plateau.length = slowdown, 0
+        for _ in range(n_epochs):
+            _finite(solver.advance(), settings)
+            if validation is None or plateau.is_best(network.error(validation)):
+                best[:] = network.parameters
+            if solver.has_converged or solver.is_spent or plateau.length >= third:
+                break
+    network.parameters[:] = best
+    _check_state(network, settings, memory)
 
 
 def _validate(network: Network, validation: Validation, run: Run) -> float:
