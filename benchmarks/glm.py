@@ -340,7 +340,7 @@ def classifier_breadth():
             yield race(
                 f"classifier {method}, {len(rows):,} × 40", ours, {"LogisticRegression": peer}
             )
-    grid = np.logspace(-3, 2, 10)
+    grid = np.logspace(-3, 2, 4)
     for n_jobs in 1, 2:
         ours, peer = (
             partial(
@@ -407,7 +407,7 @@ def breadth(data):
 
     Synthetic data, with every estimator at its defaults. LogisticRegression then stops short of the
     optimum that ours reaches, and Ridge computes none of the noise model and statistics that our
-    regressor does.
+    regressor does. In the search with n_jobs=1, most of the peer's time is lost to its own threads.
     """
     yield from classifier_breadth()
     yield from regressor_breadth()

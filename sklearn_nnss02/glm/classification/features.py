@@ -20,10 +20,9 @@ _OFF_CENTRE = 0.02
 class Features:
     """X as a float64 `matrix`, the weighted mean `squares` of its columns, and the way back.
 
-    Maps have the `width` of the matrix, plus one for any intercept.
-    Dense columns are centred, which parts them from the intercept. If the prior `is_isotropic`,
-    the optimum lies in the span of the rows, and wide data is rotated into that span. X is copied
-    only for one of these reasons.
+    Maps have the `width` of the matrix, plus one for any intercept. Dense columns are centred,
+    which parts them from the intercept. If the prior `is_isotropic`, the optimum lies in the span
+    of the rows, and wide data is rotated into that span.
     """
 
     def __init__(self, X: Any, weight: np.ndarray, fit_intercept: bool, is_isotropic: bool) -> None:
@@ -76,9 +75,9 @@ class Features:
             # What the constant feature was given belongs to the intercept.
             offset = (coef @ upper[:, :1] - by_row @ (X @ X[:1].T))[:, 0]
             coef = by_row @ X
-        return coef, maps[:, -1] + offset - coef @ self.mean if self.fit_intercept else np.zeros(
-            len(maps)
-        )
+        if not self.fit_intercept:
+            return coef, np.zeros(len(maps))
+        return coef, maps[:, -1] + offset - coef @ self.mean
 
 
 def dense(matrix: Any) -> np.ndarray:
