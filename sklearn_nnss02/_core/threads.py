@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import joblib
 import scipy.linalg  # noqa: F401 (loads SciPy's BLAS before the libraries are listed)
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -63,8 +63,12 @@ class _BlasLimit:
 
     @staticmethod
     def apply(counts: list[int]) -> None:
+        # threadpoolctl heeds only the thread that last set a limit, but the first holder and the
+        # last may be different threads, and neither should keep that right afterwards.
+        OpenBLASController.clear_controlling_thread(force=True)
         for library, count in zip(_blas_libraries(), counts, strict=True):
             library.set_num_threads(count)
+        OpenBLASController.clear_controlling_thread()
 
 
 _blas_limit = _BlasLimit()

@@ -1,5 +1,6 @@
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -11,12 +12,12 @@ def most_blas_threads():
     return max(lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas")
 
 
-def test_overlapping_holders_restore_blas():
-    with threadpool_limits(2):
+def test_overlapping_holders_in_different_threads_restore_blas():
+    with threadpool_limits(2), ThreadPoolExecutor(1) as other_thread:
         first, second = serial_blas(), serial_blas()
-        first.__enter__()
+        other_thread.submit(first.__enter__).result()
         second.__enter__()
-        first.__exit__(None, None, None)
+        other_thread.submit(first.__exit__, None, None, None).result()
         assert most_blas_threads() == 1
         second.__exit__(None, None, None)
         assert most_blas_threads() == 2
