@@ -75,6 +75,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 *((f"text{i}", words, int(i)) for i in np.flatnonzero(kinds == "text")),
             ],
             sparse_threshold=0,
+            verbose_feature_names_out=_output_name,
         ).fit(self._cells(X, reset=True))
         return self
 
@@ -82,6 +83,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """Return the table as a float array."""
         check_is_fitted(self)
         return self.columns_.transform(self._cells(X, reset=False))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name each output after its column, and its category or word."""
+        check_is_fitted(self)
+        if input_features is None:
+            input_features = getattr(self, "feature_names_in_", None)
+        return self.columns_.get_feature_names_out(input_features)
 
     def _cells(self, X: Any, reset: bool) -> np.ndarray:
         X = validate_data(self, as_table(X), skip_check_array=True, reset=reset)
@@ -93,6 +101,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 name = X.columns[index] if is_frame(X) else index
                 raise ValueError(f"Column {name!r} must hold numbers: {error}") from error
         return cells
+
+
+def _output_name(part: str, name: str) -> str:
+    return f"{part}_{name}" if part.startswith("text") else name
 
 
 def _columns(X: Any) -> list[Any]:

@@ -56,6 +56,13 @@ def test_free_text_becomes_words_and_identifiers_stay_few():
 def test_new_rows():
     table = pd.DataFrame({"h": HEIGHTS, "c": COLOURS})
     encoder = choose_preprocessing(table).fit(table)
+    assert list(encoder.get_feature_names_out()) == [
+        "h",
+        "missingindicator_h",
+        "c_",
+        "c_blue",
+        "c_red",
+    ]
     assert_allclose(encoder.transform(pd.DataFrame({"h": [3], "c": ["green"]}))[0, 2:], 0)
     with pytest.raises(ValueError, match="Column 'h' must hold numbers"):
         encoder.transform(pd.DataFrame({"h": ["tall"], "c": ["red"]}))
