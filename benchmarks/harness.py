@@ -24,8 +24,8 @@ def best_time(work, budget=0.3):
 
     A first call that outlasts the budget tenfold is not repeated: warming up is lost in it.
     """
-    times = []
-    while not times or sum(times) < budget or (len(times) == 1 and times[0] < 10 * budget):
+    times, deadline = [], time.perf_counter() + budget
+    while time.perf_counter() < deadline or (len(times) < 2 and sum(times) < 10 * budget):
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)
