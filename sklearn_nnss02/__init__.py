@@ -21,6 +21,8 @@ from sklearn_nnss02.prototypes import LGMLVQ as LGMLVQ
 from sklearn_nnss02.prototypes import LVQ as LVQ
 from sklearn_nnss02.prototypes import RLVQ as RLVQ
 from sklearn_nnss02.prototypes import DynamicLVQ as DynamicLVQ
+from sklearn_nnss02.prototypes import PrototypeTreeClassifier as PrototypeTreeClassifier
+from sklearn_nnss02.prototypes import SelfOrganizingMap as SelfOrganizingMap
 
 # Support vector machines
 # Prototypes

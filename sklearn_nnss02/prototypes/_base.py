@@ -26,7 +26,7 @@ from sklearn_nnss02.prototypes._seeding import seed_prototypes
 # In a stream, the first row of a class would otherwise be repeated for all the rows before it.
 _MAX_VISITS = 100
 # After this many rows, the learning rates of `partial_fit` have fallen by a factor of √2.
-_STREAM_DECAY_ROWS = 2000
+_STREAM_DECAY_ROWS = 200
 
 
 @dataclass(repr=False, eq=False)

@@ -6,8 +6,9 @@ d₁ is the squared distance to the closest prototype of the row's class, d₂ t
 import numpy as np
 
 from sklearn_nnss02._core.jit import jit
+from sklearn_nnss02._core.threads import raise_if_cancelled
 from sklearn_nnss02._core.vectormath import exp
-from sklearn_nnss02.prototypes._distances import kind_of, row_blocks, squared_distances
+from sklearn_nnss02.prototypes._distances import find_rivals, kind_of, row_blocks, squared_distances
 from sklearn_nnss02.prototypes._problem import Batch, Codebook
 
 # A row this far out on the sigmoid's tails pulls with a millionth of the greatest force.
@@ -22,32 +23,13 @@ def loss_and_gradient(
     gradients = np.zeros(codebook.prototypes.shape), np.zeros(codebook.metric.shape)
     loss = 0.0
     for rows in row_blocks(len(batch.X), codebook.prototypes):
+        raise_if_cancelled()
         X, labels, weights = batch.take(rows)
         winners, closest = np.empty((2, len(X)), np.intp), np.empty((2, len(X)))
         find_rivals(squared_distances(X, codebook), labels, codebook.labels, winners, closest)
         loss += differentiate(closest, weights, beta)
         add_gradient(X, codebook, winners, closest, *gradients)
     return loss, *gradients
-
-
-@jit
-def find_rivals(
-    distances: np.ndarray,
-    labels: np.ndarray,
-    prototype_labels: np.ndarray,
-    winners: np.ndarray,
-    closest: np.ndarray,
-) -> None:
-    """Write the number and distance of the closest right (row 0) and wrong (row 1) prototype."""
-    for i in range(len(labels)):
-        winners[0, i], winners[1, i], closest[0, i], closest[1, i] = 0, 0, np.inf, np.inf
-    for p in range(len(distances)):
-        label = prototype_labels[p]
-        for j in range(2):
-            for i in range(len(labels)):
-                wins = ((labels[i] != label) == j) & (distances[p, i] < closest[j, i])
-                winners[j, i] = p if wins else winners[j, i]
-                closest[j, i] = distances[p, i] if wins else closest[j, i]
 
 
 @jit

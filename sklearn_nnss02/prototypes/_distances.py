@@ -19,6 +19,7 @@ _BLOCK_NUMBERS = 2**15
 _MIN_BLOCK_ROWS = 128
 # About a millisecond of multiplications, which repays the start of a thread pool.
 _WORK_FOR_THREADS = 2e7
+_NO_PROTOTYPE = np.iinfo(np.int64).max
 
 
 def kind_of(metric: np.ndarray) -> ModuleType:
@@ -42,7 +43,47 @@ def map_blocks(
 
 
 def closest_prototypes(X: np.ndarray, codebook: Codebook) -> np.ndarray:
-    return map_blocks(lambda rows: squared_distances(X[rows], codebook).argmin(0), len(X), codebook)
+    return map_blocks(lambda rows: closest(squared_distances(X[rows], codebook)), len(X), codebook)
+
+
+def closest(distances: np.ndarray, apart_from: np.ndarray | None = None) -> np.ndarray:
+    """Return each row's closest prototype, leaving out the one that `apart_from` names for it."""
+    n_prototypes, n_rows = distances.shape
+    excluded = np.full(n_rows, -1) if apart_from is None else apart_from
+    winners = np.empty((2, n_rows), np.intp)
+    find_rivals(distances, excluded, np.arange(n_prototypes), winners, np.empty((2, n_rows)))
+    return winners[1]
+
+
+@jit
+def find_rivals(
+    distances: np.ndarray,
+    labels: np.ndarray,
+    prototype_labels: np.ndarray,
+    winners: np.ndarray,
+    least: np.ndarray,
+) -> None:
+    """Write the number and distance of the closest right (row 0) and wrong (row 1) prototype.
+
+    Where there is none, they are 0 and infinity. The bits of a non-negative float sort as an
+    integer does, so with the number put in the last bits, a plain minimum finds both.
+    """
+    number_bits = 1
+    while number_bits < len(distances):
+        number_bits = 2 * number_bits + 1
+    for i in range(len(labels)):
+        winners[0, i] = winners[1, i] = _NO_PROTOTYPE
+    for p in range(len(distances)):
+        label = prototype_labels[p]
+        for i in range(len(labels)):
+            key = np.float64(distances[p, i]).view(np.int64) & ~number_bits | p
+            winners[0, i] = min(winners[0, i], key if labels[i] == label else _NO_PROTOTYPE)
+            winners[1, i] = min(winners[1, i], _NO_PROTOTYPE if labels[i] == label else key)
+    for j in range(2):
+        for i in range(len(labels)):
+            exists = winners[j, i] != _NO_PROTOTYPE
+            winners[j, i] = winners[j, i] & number_bits if exists else 0
+            least[j, i] = distances[winners[j, i], i] if exists else np.inf
 
 
 def squared_distances(X: np.ndarray, codebook: Codebook) -> np.ndarray:
@@ -50,12 +91,32 @@ def squared_distances(X: np.ndarray, codebook: Codebook) -> np.ndarray:
     prototypes, metric = codebook.prototypes, codebook.metric
     if metric.ndim == 1:
         return _diagonal_distances(X, prototypes, metric)
-    if len(metric) == 1 and not np.isnan(X).any():
+    distances = np.empty((len(prototypes), len(X)))
+    if np.isnan(X).any():
+        _matrices.fill_distances(X, codebook, distances)
+    elif len(metric) == 1:
         omega = metric[0].T
         return _diagonal_distances(X @ omega, prototypes @ omega, np.ones(omega.shape[1]))
-    distances = np.empty((len(prototypes), len(X)))
-    _matrices.fill_distances(X, codebook, distances)
+    else:
+        _local_distances(np.ascontiguousarray(X.T), codebook, distances)
     return distances
+
+
+@jit
+def _local_distances(columns: np.ndarray, codebook: Codebook, distances: np.ndarray) -> None:
+    """Map the rows, given as columns, once for each matrix."""
+    images = np.empty((codebook.metric.shape[1], columns.shape[1]))
+    for m in range(len(codebook.metric)):
+        omega = codebook.metric[m]
+        np.dot(omega, columns, images)
+        for p in range(len(distances)):
+            if codebook.owners[p] == m:
+                centre = np.dot(omega, codebook.prototypes[p])
+                for i in range(images.shape[1]):
+                    distances[p, i] = 0
+                for r in range(len(images)):
+                    for i in range(images.shape[1]):
+                        distances[p, i] += (images[r, i] - centre[r]) ** 2
 
 
 def _diagonal_distances(X: np.ndarray, prototypes: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ learning_rate : float or None, default=None
 max_iter : int or None, default=None
     The most iterations of L-BFGS (None means 100), or the number of epochs (None means 30, and
     fewer for many rows).
-tol : float, default=1e-4
+tol : float, default={tol}
     L-BFGS stops once its last five iterations have each gained less than this on average.""",
     "relevance_learning_rate": """\
 relevance_learning_rate : float or None, default=None
@@ -83,5 +83,6 @@ feature_names_in_ : ndarray of shape (n_features,)
 
 def with_shared_docs(cls: Documented) -> Documented:
     """Fill in the placeholders, such as {common}, in a class's docstring."""
-    cls.__doc__ = inspect.cleandoc(cls.__doc__ or "").format(**_PARTS)
+    text = inspect.cleandoc(cls.__doc__ or "").format(**_PARTS)
+    cls.__doc__ = text.replace("{tol}", str(getattr(cls, "tol", None)))
     return cls

@@ -6,6 +6,7 @@
 import math
 
 import numpy as np
+from scipy.linalg import lapack
 
 from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02.prototypes._problem import Codebook
@@ -36,25 +37,28 @@ def _inner(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.vecdot(a.reshape(len(a), -1), b.reshape(len(a), -1))[:, None, None]
 
 
-def principal_axes(omegas: np.ndarray) -> np.ndarray:
-    """Return the leading eigenvectors of the mean ΩᵀΩ as rows, each times its eigenvalue's root."""
-    n_matrices, rank, n_features = omegas.shape
-    root = omegas.reshape(-1, n_features) / math.sqrt(n_matrices)
-    if len(root) > n_features:
+def principal_axes(root: np.ndarray, count: int) -> np.ndarray:
+    """Return the leading eigenvectors of rootᵀ·root as rows, each times its eigenvalue's root."""
+    if len(root) > root.shape[1]:
         values, vectors = np.linalg.eigh(root.T @ root)
         root = vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T
     gram = root @ root.T
     gram += np.diag(np.linspace(_TIE_BREAK * np.median(gram.diagonal()), 0, len(gram)))
-    axes = np.linalg.eigh(gram).eigenvectors.T[::-1][:rank] @ root
-    return axes * np.sign(axes[np.arange(rank), np.abs(axes).argmax(axis=1), None])
+    axes = np.linalg.eigh(gram).eigenvectors.T[::-1][:count] @ root
+    return axes * np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1), None])
 
 
 def penalty(omegas: np.ndarray) -> tuple[float, np.ndarray]:
     """Return R = −mean ln(rank·λ), over the eigenvalues λ of each ΩΩᵀ, and its gradient."""
     n_matrices, rank, _ = omegas.shape
-    grams = omegas @ omegas.mT + _RIDGE * np.eye(rank)
-    value = -np.linalg.slogdet(grams).logabsdet.mean() / rank - math.log(rank)
-    return value, np.linalg.solve(grams, omegas) * (-2 / (n_matrices * rank))
+    inverses, diagonals = omegas @ omegas.mT + _RIDGE * np.eye(rank), np.empty((n_matrices, rank))
+    for gram, diagonal in zip(inverses, diagonals, strict=True):
+        factor = lapack.dpotrf(gram.T, overwrite_a=True)[0]
+        diagonal[:] = factor.diagonal()
+        half = lapack.dtrtri(factor)[0]
+        np.matmul(half, half.T, out=gram)
+    inverses *= -2 / (n_matrices * rank)
+    return -2 * np.log(diagonals).sum() / diagonals.size - math.log(rank), inverses @ omegas
 
 
 def relax(omegas: np.ndarray, step: float) -> np.ndarray:

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02._core.threads import raise_if_cancelled
 from sklearn_nnss02.prototypes import _matrices, _relevances
-from sklearn_nnss02.prototypes._cost import differentiate, find_rivals
-from sklearn_nnss02.prototypes._distances import kind_of
+from sklearn_nnss02.prototypes._cost import differentiate
+from sklearn_nnss02.prototypes._distances import find_rivals, kind_of
 from sklearn_nnss02.prototypes._problem import Batch, Codebook
 
 # Multiplications between two returns to Python, where Ctrl-C is seen: under a tenth of a second.

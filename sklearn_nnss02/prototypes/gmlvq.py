@@ -85,7 +85,8 @@ class GMLVQ(GRLVQ):
     def _store_metric(self, metric: np.ndarray) -> None:
         self.omega_ = self._exposed(metric)
         self.relevances_ = np.einsum("mrk,mrk->k", metric, metric) / len(metric)
-        self.components_ = principal_axes(metric)
+        stacked = np.concatenate(metric) / np.sqrt(len(metric))
+        self.components_ = principal_axes(stacked, metric.shape[1])
 
     def _exposed(self, metric: np.ndarray) -> np.ndarray:
         return metric[0]
@@ -115,7 +116,7 @@ class GMLVQ(GRLVQ):
 @with_shared_docs
 @dataclass(repr=False, eq=False, kw_only=True)
 class LGMLVQ(GMLVQ):
-    """Localised GMLVQ: each prototype, or each class, has a matrix Ω of its own.
+    """Localised GMLVQ: each class, or each prototype, has a matrix Ω of its own.
 
     The borders between classes are then quadratic. R is the mean of :class:`GMLVQ`'s penalty
     over the matrices.
@@ -123,8 +124,9 @@ class LGMLVQ(GMLVQ):
     Parameters
     ----------
     {prototypes}
-    classwise : bool, default=False
-        Whether the prototypes of a class share one matrix.
+    classwise : bool, default=True
+        Whether the prototypes of a class share one matrix. False gives each its own, which is
+        slower and overfits sooner.
     {n_components}
     alpha : float, default=0.3
         How strongly the eigenvalues of each ΩΩᵀ are pulled toward equality.
@@ -136,7 +138,7 @@ class LGMLVQ(GMLVQ):
     ----------
     {attributes}
     omega_ : ndarray of shape (n_matrices, rank, n_features)
-        The Ω of each prototype, or of each class. They act on standardised features.
+        The Ω of each class, or of each prototype. They act on standardised features.
     components_ : ndarray of shape (rank, n_features)
         What ``transform`` applies: the leading axes of the mean ΩᵀΩ, the longest first.
     relevance_matrix_ : ndarray of shape (n_matrices, n_features, n_features)
@@ -151,12 +153,13 @@ class LGMLVQ(GMLVQ):
     --------
     >>> from sklearn.datasets import load_iris
     >>> from sklearn_nnss02 import LGMLVQ
-    >>> LGMLVQ(classwise=True, n_components=2).fit(*load_iris(return_X_y=True)).omega_.shape
+    >>> LGMLVQ(n_components=2).fit(*load_iris(return_X_y=True)).omega_.shape
     (3, 2, 4)
     """
 
     alpha: NonNegative = 0.3
-    classwise: bool = False
+    classwise: bool = True
+    tol: NonNegative = 1e-3
 
     def _owners(self, labels: np.ndarray) -> np.ndarray:
         return labels if self.classwise else np.arange(len(labels))

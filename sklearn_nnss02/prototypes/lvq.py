@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 
 from sklearn_nnss02._core.params import Fraction, NonNegative, PositiveCount, Range
 from sklearn_nnss02.prototypes._base import BaseLVQ
+from sklearn_nnss02.prototypes._distances import squared_distances
 from sklearn_nnss02.prototypes._docs import with_shared_docs
 from sklearn_nnss02.prototypes._growth import error_rate, grow, hold_out
 from sklearn_nnss02.prototypes._online import default_epochs, winner_pass
@@ -21,7 +22,8 @@ StepSize = Annotated[float, Range(0, 1, "(]")]
 _RATE = 0.03
 # RLVQ's rule has no fixed point inside the simplex: left to run, it gives one feature all the
 # relevance. The default rate lets the relevances travel only so far in a whole fit.
-_RELEVANCE_TRAVEL = 4.0
+_RELEVANCE_TRAVEL = 2.0
+_ROWS_FOR_DISTANCE = 100
 _EPOCHS_PER_ROUND = 3
 # A stream has no validation rows, so a new prototype needs this many errors to go on.
 _STREAM_MIN_ERRORS = 5
@@ -65,12 +67,14 @@ class LVQ(BaseLVQ):
 
     def _pass(self, batch: Batch, order: np.ndarray, codebook: Codebook, decay: float) -> None:
         rate = self.learning_rate or _RATE
-        winner_pass(batch, order, codebook, decay * rate, decay * self._metric_rate(codebook))
+        winner_pass(
+            batch, order, codebook, decay * rate, decay * self._metric_rate(batch, codebook)
+        )
 
     def _n_epochs(self) -> int:
         return self.max_iter or default_epochs(self.n_samples_seen_)
 
-    def _metric_rate(self, codebook: Codebook) -> float:
+    def _metric_rate(self, batch: Batch, codebook: Codebook) -> float:
         return 0.0
 
 
@@ -87,7 +91,7 @@ class RLVQ(LVQ):
     {prototypes}
     {hebbian}
     relevance_learning_rate : float or None, default=None
-        ε′, which falls like ε. None scales it to the numbers of features and steps.
+        ε′, which falls like ε. None scales it to the data and the number of steps.
     {common}
 
     Attributes
@@ -110,11 +114,16 @@ class RLVQ(LVQ):
 
     relevance_learning_rate: NonNegative | None = None
 
-    def _metric_rate(self, codebook: Codebook) -> float:
+    def _metric_rate(self, batch: Batch, codebook: Codebook) -> float:
         if self.relevance_learning_rate is not None:
             return float(self.relevance_learning_rate)
+        sample = np.ascontiguousarray(batch.X[:: 1 + len(batch.X) // _ROWS_FOR_DISTANCE])
+        # A stream's first rows are its prototypes, hence the floor.
+        distance = max(
+            squared_distances(sample, codebook).min(axis=0).mean(), self._spread() ** 2 / 20
+        )
         n_steps = self.n_samples_seen_ * self._n_epochs()
-        return _RELEVANCE_TRAVEL / (n_steps * len(codebook.metric) * self._spread() ** 2)
+        return _RELEVANCE_TRAVEL / (n_steps * len(codebook.metric) * distance)
 
 
 @with_shared_docs

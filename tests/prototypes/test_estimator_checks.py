@@ -1,7 +1,17 @@
 import pytest
 from sklearn.utils import estimator_checks
 
-from sklearn_nnss02 import GLVQ, GMLVQ, GRLVQ, LGMLVQ, LVQ, RLVQ, DynamicLVQ
+from sklearn_nnss02 import (
+    GLVQ,
+    GMLVQ,
+    GRLVQ,
+    LGMLVQ,
+    LVQ,
+    RLVQ,
+    DynamicLVQ,
+    PrototypeTreeClassifier,
+    SelfOrganizingMap,
+)
 
 ESTIMATORS = [
     LVQ(),
@@ -14,11 +24,16 @@ ESTIMATORS = [
     GMLVQ(),
     GMLVQ(n_components=2),
     LGMLVQ(),
+    PrototypeTreeClassifier(),
+    SelfOrganizingMap((3, 4), topology="hexagonal"),
 ]
 
 
 def expected_failures(estimator):
-    if not isinstance(estimator, LVQ) and getattr(estimator, "solver", "auto") == "auto":
+    if (
+        not isinstance(estimator, LVQ | SelfOrganizingMap)
+        and getattr(estimator, "solver", "auto") == "auto"
+    ):
         return {}
     reason = "a weighted row and its repeats are shuffled into different places"
     kinds = ("dense", "sparse")
