@@ -11,20 +11,22 @@ import pandas as pd
 import sklearnex.svm
 from scipy import sparse
 from sklearn import svm
+from sklearn.base import is_classifier
 from sklearn.datasets import make_classification
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 
 from benchmarks.data import OPENML_IDS, Split
-from benchmarks.harness import at_best_thread_count, benchmark, best_time, race
+from benchmarks.harness import benchmark, best_time, race
 from sklearn_nnss02 import KernelSVC, KernelSVR
 
 CLASSIFIERS = {"scikit-learn": svm.SVC, "intelex": sklearnex.svm.SVC}
 REGRESSORS = {"scikit-learn": svm.SVR, "intelex": sklearnex.svm.SVR}
-# libsvm takes several times as long as oneDAL on these, and would take most of the run.
-INTELEX_ONLY = ("fashion", "letter, binary", "letter, regression")
+# libsvm, which uses neither BLAS nor threads, would take most of the run on these.
+INTELEX_ONLY = ("fashion", "letter, binary")
 
 
 def as_regression(split):
@@ -40,14 +42,15 @@ def tasks(data):
         if split.y.max() > 1:
             yield f"{name}, binary", split._replace(y=split.y % 2, y_test=split.y_test % 2)
         if name in ("satellite", "letter"):
-            yield f"{name}, regression", as_regression(data.split(name, max_rows=8000))
+            yield f"{name}, regression", as_regression(data.split(name, max_rows=5000))
 
 
 def time_both(estimator, split):
     """Return the seconds to fit and to predict, and the held-out score."""
-    fit_seconds, model = at_best_thread_count(lambda: estimator.fit(split.X, split.y))
-    predict_seconds, _ = at_best_thread_count(lambda: model.predict(split.X_test))
-    return fit_seconds, predict_seconds, model.score(split.X_test, split.y_test)
+    fit_seconds, model = best_time(lambda: estimator.fit(split.X, split.y), 0.1)
+    predict_seconds, predicted = best_time(lambda: model.predict(split.X_test), 0.03)
+    metric = accuracy_score if is_classifier(model) else r2_score
+    return fit_seconds, predict_seconds, metric(split.y_test, predicted)
 
 
 @cache
@@ -58,10 +61,11 @@ def fits_and_predictions(data):
         ours, peers = (KernelSVR, REGRESSORS) if "regression" in name else (KernelSVC, CLASSIFIERS)
         if name.startswith(INTELEX_ONLY):
             peers = {"intelex": peers["intelex"]}
-        ours().fit(split.X, split.y).predict(split.X_test)  # compiles
         for C in (1, 100):
+            ours(C=C).fit(split.X, split.y).predict(split.X_test)  # compiles
+            own = time_both(ours(C=C), split)
             timings = {peer: time_both(kind(C=C), split) for peer, kind in peers.items()}
-            results[f"{name}, C={C}"] = time_both(ours(C=C), split), timings
+            results[f"{name}, C={C}"] = own, timings
     return results
 
 
@@ -91,11 +95,10 @@ def race_fits(case, split, weight=None, peers=CLASSIFIERS, ours=KernelSVC, **opt
 def fit(data):
     """Fitting with the Gaussian kernel
 
-    Standardised float64 data and the default tol; fashion and letter's regression have 8,000 rows.
-    "binary" sets the even
-    classes against the odd, and "regression" predicts the first feature. The score is held-out
-    accuracy or R². On fashion and on letter's binary and regression tasks only intelex is timed,
-    libsvm being slower. Target: a geometric mean of 6, and no row under 2.
+    Standardised float64 data, the default tol and each library's default threads. fashion has 8,000
+    rows, and letter's regression 5,000. "binary" sets the even classes against the odd, and
+    "regression" predicts the first feature. The score is held-out accuracy or R². On fashion and
+    binary letter only intelex is timed. Target: a geometric mean of 6, and no row under 2.
     """
     yield from stage_rows(data, 0)
 

@@ -32,5 +32,5 @@ for ax, alpha in zip(axes, (0, 0.1, 2), strict=True):
     for label, colour, marker in ((0, "#0072B2", "o"), (1, "#E69F00", "^")):
         ax.scatter(*X[y == label].T, s=18, color=colour, marker=marker)
     ax.scatter(*model.support_vectors_.T, s=80, facecolors="none", edgecolors="grey")
-    ax.set_title(f"α = {alpha}: margin {model.margin_:.3f}, {len(model.support_)} support vectors")
+    ax.set_title(f"α = {alpha}\nmargin {model.margin_:.3f}, {len(model.support_)} support vectors")
 plt.show()

@@ -63,24 +63,24 @@ def run_cvxopt(gram: Gram, dual: Dual, point: Iterate, settings: Settings) -> No
         _optimise(LowRankHessian(factor), np.arange(len(gram)), dual, point, settings)
         del factor
     point.residual = exact_residual(gram, dual, point, settings.n_threads)
-    growth, n_idle, best = 1.0, 0, np.inf
+    growth, n_idle, best, limit = 1.0, 0, np.inf, max_chunk(settings)
     for _ in range(_MAX_ROUNDS):
         require_separable(dual, point.beta, settings)
         quality = assess(dual, point.beta, point.residual, settings.hard)
-        is_done = quality.violation <= settings.aim and (quality.relative_gap <= _GAP or n_idle)
+        rise, fall = slopes(dual, point.beta, point.residual)
+        # Chunks cannot close the gap if they cannot hold the free variables.
+        is_finished = quality.relative_gap <= _GAP or n_idle or np.sum(rise == fall) >= limit
+        is_done = quality.violation <= settings.aim and is_finished
         if (is_done and point.solver == "cvxopt") or point.n_iter >= settings.max_iter:
             return
-        chunk = _choose_chunk(dual, point, quality.bias, growth, max_chunk(settings))
+        chunk = _choose_chunk(rise - quality.bias, fall - quality.bias, growth, limit)
         hessian = DenseHessian(gram.matrix(chunk))
         if not gram.is_semidefinite:
             hessian.make_semidefinite()
         _optimise(hessian, chunk, dual, point, settings)
         del hessian
         point.residual = exact_residual(gram, dual, point, settings.n_threads)
-        value = (
-            dual.epsilon * np.abs(point.beta).sum()
-            - point.beta @ (dual.target + point.residual) / 2
-        )
+        value = _dual_value(dual, point)
         n_idle = n_idle + 1 if value > best - 1e-12 * abs(value) else 0
         if n_idle >= (1 if len(chunk) == len(gram) else _MAX_IDLE_ROUNDS):
             break
@@ -88,14 +88,17 @@ def run_cvxopt(gram: Gram, dual: Dual, point: Iterate, settings: Settings) -> No
     require_separable(dual, point.beta, settings)
 
 
-def _choose_chunk(dual: Dual, point: Iterate, bias: float, growth: float, limit: int) -> np.ndarray:
+def _dual_value(dual: Dual, point: Iterate) -> float:
+    return dual.epsilon * np.abs(point.beta).sum() - point.beta @ (dual.target + point.residual) / 2
+
+
+def _choose_chunk(rise: np.ndarray, fall: np.ndarray, growth: float, limit: int) -> np.ndarray:
     """Return the free variables, the worst violators, and then those nearest to violating."""
-    rise, fall = slopes(dual, point.beta, point.residual)
     is_free, n = rise == fall, len(rise)
     size = min(int(growth * _chunk_size(n, int(is_free.sum()))), limit)
     if size >= n:
         return np.arange(n)
-    score = np.maximum(rise - bias, bias - fall)
+    score = np.maximum(rise, -fall)
     priority = score + is_free * (score.max() - score.min())
     for side in (-rise, fall):
         priority[np.argpartition(side, size // 16)[: size // 16]] = np.inf

@@ -39,7 +39,7 @@ class Decomposition:
     ) -> None:
         self.gram, self.dual, self.point = gram, dual, point
         self.cache_bytes, self.n_threads = cache_bytes, n_threads
-        self.nanoseconds = 0.0
+        self.nanoseconds = 0.0  # estimated from the work done
         self.n_free = self.n_admitted = 0
         self.rounding = float32_error(gram.kernel, gram.norms, gram.width)
         self.drift = 0.0  # the weight of rounding errors that later steps do not cancel
@@ -129,28 +129,20 @@ class Decomposition:
             n_new = max(2 * n_new, self.n_free // 4)
         n_new = min(n_new, size // 2)
         working = choose_working_set(
-            self.dual, self.point.beta, self.point.residual, self.at_hand,
-            size, n_new,
-        )  # fmt: skip
+            self.dual, self.point.beta, self.point.residual, self.at_hand, size, n_new
+        )
         self.n_free = working.n_free
         self.n_admitted += n_new
         return working
 
     def _cached_round(self, working: WorkingSet, tol: float, max_steps: int) -> tuple[int, int]:
         assert self.cache
+        point, rows, n = self.point, self.cache.rows, len(self.gram)
         n_computed = self.cache.load(working.members)
         n_steps, n_changed = improve(
-            self.dual,
-            self.point.beta,
-            self.point.residual,
-            self.cache.rows,
-            working,
-            tol,
-            max_steps,
+            self.dual, point.beta, point.residual, rows, working, tol, max_steps
         )
-        self.nanoseconds += len(self.gram) * (
-            n_changed / 6 + n_computed * self.gram.entry_nanoseconds
-        )
+        self.nanoseconds += n * (n_changed / 6 + n_computed * self.gram.entry_nanoseconds)
         return n_steps, n_changed
 
     def _uncached_round(self, working: WorkingSet, tol: float, max_steps: int) -> tuple[int, int]:
@@ -159,10 +151,8 @@ class Decomposition:
         if len(self.memory) < size * padded(size):
             side = min(n, self.max_size, _RECYCLED_SIDE if size <= _RECYCLED_SIDE else n)
             self.memory = np.empty(side * padded(side), self.dtype)
-        local, everyone = (
-            RowCache(self.gram.take(members), self.memory, self.n_threads),
-            np.arange(size),
-        )
+        local = RowCache(self.gram.take(members), self.memory, self.n_threads)
+        everyone = np.arange(size)
         local.load(everyone)
         beta = point.beta[members]
         n_steps, n_changed = improve(

@@ -48,7 +48,7 @@ class Iterate:
 
 def require_separable(dual: Dual, beta: np.ndarray, settings: Settings) -> None:
     """Refuse a hard margin whose β nears its stand-in for infinity: the dual is unbounded."""
-    if settings.hard and np.abs(beta).max() > 0.1 * max(dual.upper.max(), -dual.lower.min()):
+    if settings.hard and (np.abs(beta) > 0.1 * np.maximum(dual.upper, -dual.lower)).any():
         is_tube = dual.upper[0] > 0 > dual.lower[0]
         problem = "No function fits within epsilon" if is_tube else "The classes are not separable"
         raise ValueError(

@@ -10,6 +10,7 @@ from sklearn_nnss02.svm.gram import DenseGram, Gram, SparseGram, squared_distanc
 from sklearn_nnss02.svm.kernels import KINDS, LINEAR, RBF, Kernel
 from sklearn_nnss02.svm.sparse_rows import sparse_norms
 
+_WIDE_SPREAD = 1e3  # in kernel widths: outliers may have dragged the mean far from most rows
 _LARGEST_VALUE = 1e290  # leaves room for sums
 
 
@@ -34,6 +35,9 @@ def named_gram(
         gram: Gram = SparseGram(kernel, X, norms)
     elif kind == RBF or (kind == LINEAR and has_bias):
         # Moving the origin leaves a Gaussian kernel alone, and a bias absorbs it in a linear one.
+        if kind == RBF and gamma * spread > _WIDE_SPREAD:
+            mean = np.median(X[weight > 0], axis=0, overwrite_input=True)
+            norms = squared_distances(X, mean)
         gram = DenseGram(kernel, X, mean, norms)
     else:
         origin = np.zeros_like(mean)

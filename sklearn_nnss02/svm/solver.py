@@ -37,8 +37,11 @@ def solve(gram: Gram, dual: Dual, settings: Settings) -> tuple[Iterate, Quality]
 
 def _within_precision(dual: Dual, gram: Gram) -> Dual:
     """Narrow the bounds to where float64 can still compute residuals. They seldom bind there."""
-    size = np.abs(gram.diagonal()).max()
-    bound = _PRECISION_BOUND * (np.abs(dual.target).max() or 1.0) / (size or 1.0)
+    size, reach = np.abs(gram.diagonal()), _PRECISION_BOUND * (np.abs(dual.target).max() or 1.0)
+    if (dual.upper - dual.lower).max() < reach / (size.max() or 1.0):
+        return dual
+    # An outlier narrows only its own bounds.
+    bound = reach / np.maximum(size, np.median(size) or size.max() or 1.0)
     return dual._replace(lower=np.maximum(dual.lower, -bound), upper=np.minimum(dual.upper, bound))
 
 
@@ -72,16 +75,15 @@ def _run_smo(
     """
     smo = Decomposition(gram, dual, point, settings.cache_bytes, settings.n_threads)
     patience = point.n_iter + max(_STALLED_STEPS, _STALLED_STEPS_PER_ROW * len(gram))
+    low_rank = may_hand_over and is_low_rank(gram, settings)
 
     def should_stop() -> bool:
         require_separable(dual, point.beta, settings)
-        return (
-            may_hand_over
-            and point.n_iter
-            >= (0 if is_low_rank(gram, settings) else SLOW_STEPS_PER_ROW * len(gram))
-            and (smo.n_free < max_chunk(settings) or is_low_rank(gram, settings))
-            and smo.nanoseconds > expected_nanoseconds(gram, smo.n_free, settings)
-        )
+        is_slow = point.n_iter >= SLOW_STEPS_PER_ROW * len(gram)
+        suits_chunks = may_hand_over and is_slow and smo.n_free < max_chunk(settings)
+        if not (low_rank or suits_chunks):
+            return False
+        return smo.nanoseconds > expected_nanoseconds(gram, smo.n_free, settings)
 
     converged = smo.run(settings.aim, min(settings.max_iter, patience), should_stop)
     if not converged and (not may_hand_over or point.n_iter >= settings.max_iter):

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import TunedThresholdClassifierCV
+from sklearn.svm import SVC
 
 from sklearn_nnss02 import KernelSVC, KernelSVR
 from tests.svm.helpers import classification, regression
@@ -137,6 +138,14 @@ def test_a_regressor_needs_no_support_vectors(solver, kernel, n):
     model = KernelSVR(kernel=kernel, solver=solver).fit(X, np.full(n, 7))
     assert model.n_support_ == 0
     assert_allclose(model.predict(X), 7)
+
+
+@pytest.mark.parametrize(("kernel", "sentinel"), [("rbf", 1e13), ("poly", 1e3)])
+def test_one_outlier_leaves_the_other_rows_alone(kernel, sentinel):
+    X, y = classification(400)
+    X[0, 0] = sentinel
+    ours, theirs = (kind(kernel=kernel, gamma=0.2).fit(X, y) for kind in (KernelSVC, SVC))
+    assert np.mean(ours.predict(X[1:]) == theirs.predict(X[1:])) > 0.99
 
 
 def test_overflow_is_an_error():
