@@ -1,9 +1,9 @@
 """KernelSVC and KernelSVR against scikit-learn (libsvm) and scikit-learn-intelex (oneDAL)."""
 
+import multiprocessing
 import subprocess
 import sys
 import time
-import warnings
 from functools import cache, partial
 
 import numpy as np
@@ -23,6 +23,7 @@ from benchmarks.data import OPENML_IDS, Split
 from benchmarks.harness import benchmark, best_time, race
 from sklearn_nnss02 import KernelSVC, KernelSVR
 
+PATIENCE = 4.0  # seconds
 CLASSIFIERS = {"scikit-learn": svm.SVC, "intelex": sklearnex.svm.SVC}
 REGRESSORS = {"scikit-learn": svm.SVR, "intelex": sklearnex.svm.SVR}
 # libsvm, which uses neither BLAS nor threads, would take most of the run on these.
@@ -153,38 +154,43 @@ def ill_conditioned_problems(data):
     yield "pima, (x·z + 1)², C=100", scale(X), y, square
 
 
+def timed_fit(peer, options, X, y):
+    start = time.perf_counter()
+    CLASSIFIERS[peer](**options).fit(X, y)
+    return time.perf_counter() - start
+
+
+def capped_fit(peer, options, X, y):
+    """Return a peer's seconds, or PATIENCE. Only a process of its own can be stopped."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        pool.apply(timed_fit, (peer, {}, np.eye(2), [0, 1]))  # imports
+        try:
+            return pool.apply_async(timed_fit, (peer, options, X, y)).get(PATIENCE)
+        except multiprocessing.TimeoutError:
+            return PATIENCE
+
+
 @benchmark
 def ill_conditioned(data):
     """Problems on which SMO crawls
 
-    solver="auto" is timed, and the gap is that of solver="cvxopt". A peer's iterations are capped
-    so that it stops within seconds; where the faster peer is marked as stopped, it had not
-    converged and the speed-up is a lower bound. Target: 10, and a relative gap of 1e-6.
+    solver="auto" is timed, and the gap is that of solver="cvxopt". Peers are stopped after 4 s;
+    where both were, the speed-up is a lower bound. Target: 10, and a relative gap of 1e-6.
     """
     for case, X, y, options in ill_conditioned_problems(data):
         exact = KernelSVC(solver="cvxopt", **options).fit(X, y)
         KernelSVC(**options).fit(X, y)
         seconds, model = best_time(partial(KernelSVC(**options).fit, X, y))
-        timings = {}
-        for name, kind in CLASSIFIERS.items():
-            cap = {"scikit-learn": 1e10 if len(X) < 1000 else 3e9, "intelex": 2e6}[name] / len(X)
-            with warnings.catch_warnings(action="ignore"):
-                start = time.perf_counter()
-                peer = kind(max_iter=int(cap), **options).fit(X, y)
-            stopped = np.max(peer.n_iter_) >= int(cap)
-            timings[name] = stopped, time.perf_counter() - start, peer.score(X, y)
-        name = min(timings, key=timings.get)
-        stopped, peer_seconds, peer_score = timings[name]
+        timings = {peer: capped_fit(peer, options, X, y) for peer in CLASSIFIERS}
+        peer = min(timings, key=timings.get)
         yield {
             "case": case,
             "ours (s)": seconds,
             "solver": model.solver_,
             "gap with cvxopt": exact.duality_gap_,
-            "fastest peer": name + " (stopped)" * int(stopped),
-            "peer (s)": peer_seconds,
-            "speed-up": peer_seconds / seconds,
-            "score": model.score(X, y),
-            "peer's score": peer_score,
+            "fastest peer": peer if timings[peer] < PATIENCE else "both stopped",
+            "peer (s)": timings[peer],
+            "speed-up": timings[peer] / seconds,
         }
 
 
@@ -244,7 +250,7 @@ from sklearn_nnss02 import KernelSVC
 def megabytes(field):
     return int(re.search(field + r":\\s+(\\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
-X, y = make_classification(100_000, 20, n_informative=8, class_sep=2, flip_y=0, random_state=0)
+X, y = make_classification(100_000, 20, n_informative=8, random_state=0)
 model = KernelSVC(**{options})
 model.fit(X[:5000], y[:5000])
 Path("/proc/self/clear_refs").write_text("5")  # resets the peak
