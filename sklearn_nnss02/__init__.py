@@ -1,33 +1,51 @@
 """scikit-learn compatible estimators that minimise F(w) = L(w) + α·R(w)."""
 
-# General linear models
-from sklearn_nnss02.glm import RegularizedGLM as RegularizedGLM
-from sklearn_nnss02.glm import RegularizedGLMRegressor as RegularizedGLMRegressor
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-# Networks
-from sklearn_nnss02.neural_network import MagnitudePruner as MagnitudePruner
-from sklearn_nnss02.neural_network import MLPClassifier as MLPClassifier
-from sklearn_nnss02.neural_network import MLPRegressor as MLPRegressor
-from sklearn_nnss02.neural_network import OBDPruner as OBDPruner
-from sklearn_nnss02.neural_network import OBSPruner as OBSPruner
-from sklearn_nnss02.neural_network import PruningCallback as PruningCallback
-from sklearn_nnss02.neural_network import SkeletonizationPruner as SkeletonizationPruner
-
-# Prototypes
-from sklearn_nnss02.prototypes import GLVQ as GLVQ
-from sklearn_nnss02.prototypes import GMLVQ as GMLVQ
-from sklearn_nnss02.prototypes import GRLVQ as GRLVQ
-from sklearn_nnss02.prototypes import LGMLVQ as LGMLVQ
-from sklearn_nnss02.prototypes import LVQ as LVQ
-from sklearn_nnss02.prototypes import RLVQ as RLVQ
-from sklearn_nnss02.prototypes import DynamicLVQ as DynamicLVQ
-from sklearn_nnss02.prototypes import PrototypeTreeClassifier as PrototypeTreeClassifier
-from sklearn_nnss02.prototypes import SelfOrganizingMap as SelfOrganizingMap
-
-# Support vector machines
-# Prototypes
-# General linear models
-from sklearn_nnss02.svm import KernelSVC as KernelSVC
-from sklearn_nnss02.svm import KernelSVR as KernelSVR
+if TYPE_CHECKING:
+    from sklearn_nnss02.glm import *  # noqa: F403
+    from sklearn_nnss02.neural_network import *  # noqa: F403
+    from sklearn_nnss02.prototypes import *  # noqa: F403
+    from sklearn_nnss02.svm import *  # noqa: F403
 
 __version__ = "0.1.0"
+
+# A family is imported when one of its names is first used, so that nobody pays for all four.
+_FAMILIES = {
+    "neural_network": [
+        "MLPClassifier",
+        "MLPRegressor",
+        "PruningCallback",
+        "MagnitudePruner",
+        "SkeletonizationPruner",
+        "OBDPruner",
+        "OBSPruner",
+    ],
+    "svm": ["KernelSVC", "KernelSVR"],
+    "prototypes": [
+        "LVQ",
+        "DynamicLVQ",
+        "RLVQ",
+        "GLVQ",
+        "GRLVQ",
+        "GMLVQ",
+        "LGMLVQ",
+        "PrototypeTreeClassifier",
+        "SelfOrganizingMap",
+    ],
+    "glm": ["RegularizedGLM", "RegularizedGLMRegressor"],
+}
+__all__ = [name for names in _FAMILIES.values() for name in names]
+
+
+def __getattr__(name: str) -> Any:
+    for family, names in _FAMILIES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"{__name__}.{family}"), name)
+            return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
