@@ -170,7 +170,7 @@ def test_max_iter_stops_the_fit_with_a_warning(n_classes):
 
 
 def test_a_problem_beyond_float64_warns_and_still_classifies():
-    X, y = load_breast_cancer(return_X_y=True)
+    X, y = classification(600, n_features=5, flip_y=0.2)
     with pytest.warns(ConvergenceWarning, match="scale the data"):
-        model = KernelSVC(kernel="poly", gamma="auto").fit(X, y)
-    assert model.score(X, y) > 0.93
+        model = KernelSVC(kernel="poly", gamma=1).fit(1000 * X, y)
+    assert model.score(1000 * X, y) > 0.7
