@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.base import is_classifier, is_regressor
 from sklearn.model_selection import ValidationCurveDisplay
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_nnss02.plotting._style import Display, add_legend, line_style, literal, set_log_x
@@ -74,7 +75,7 @@ class AlphaSearchDisplay(Display):
 
         Parameters
         ----------
-        search : AlphaSearchCV or GridSearchCV
+        search : AlphaSearchCV, GridSearchCV, or a pipeline that ends in one
             The training error appears if it was fitted with ``return_train_score=True``.
         param_name : str, default=None
             The parameter along the x axis. Needed only if several are named ``alpha``.
@@ -89,9 +90,10 @@ class AlphaSearchDisplay(Display):
         AlphaSearchDisplay
             The drawn display.
         """
+        search = search[-1] if isinstance(search, Pipeline) else search
         check_is_fitted(search, "cv_results_", msg="This needs a fitted search, not %(name)s.")
         results, metric = search.cv_results_, _choose_metric(search, metric)
-        best = getattr(search, "best_index_", np.argmin(results[f"rank_test_{metric}"]))
+        best = getattr(search, "best_index_", results[f"rank_test_{metric}"].argmin())
         name = _find_alpha(results["params"][best], param_name)
         rows = _rows_along(results["params"], name, best)
         origin, sign, error_name = _error_scale(search, metric)
@@ -110,6 +112,8 @@ class AlphaSearchDisplay(Display):
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw on `ax`, or else on a new figure, and return the display."""
+        if len(self.alphas) < 2:
+            raise ValueError(f"A curve needs two or more values of α. Got {self.alphas}.")
         ax = self._open(ax)
         curves = ValidationCurveDisplay(
             param_name=ALPHA_LABEL,
@@ -119,8 +123,6 @@ class AlphaSearchDisplay(Display):
             score_name=literal(self.error_name),
         )
         has_train = self.train_errors is not None
-        if len(self.alphas) < 2:
-            raise ValueError(f"A curve needs two or more values of α. Got {self.alphas}.")
         curves.plot(ax, score_type="both" if has_train else "test", fill_between_kw={"alpha": 0.15})
         self.lines_, self.fill_between_ = curves.lines_, curves.fill_between_
         entries = list(zip(["validation", "training"], self.lines_[::-1], strict=False))

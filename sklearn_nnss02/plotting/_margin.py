@@ -153,15 +153,16 @@ class MarginDisplay(Display):
             {"levels": [-0.5, 0.5, 1.5], "colors": [color(0), color(1)]} if n_classes == 2 else {}
         )
         self.boundary.plot(ax=ax, alpha=0.15, zorder=-1, **fill)
-        leads = [] if self.leads is None else self.leads
+        leads: Any = [] if self.leads is None else self.leads
         self._contours(leads, 0, "-")
         self.margins_ = self._contours(leads, 1, "--")
         area = np.clip(4000 / len(self.points), 4, 20)
         self.scatter_ = scatter_classes(
             ax, self.points, self.labels, self.classes, s=area, linewidth=0, zorder=3
         )
+        x0, x1 = self.points[self.support].T
         self.support_vectors_ = ax.scatter(
-            *self.points[self.support].T, s=4.5 * area, facecolor="none", edgecolor="black", lw=0.7
+            x0, x1, s=4.5 * area, facecolor="none", edgecolor="black", lw=0.7
         )
         entries = class_entries(self.classes)
         ring = key(color="black", marker="o", fillstyle="none", markersize=9)
@@ -181,7 +182,7 @@ class MarginDisplay(Display):
 
 
 def _check_training_data(model: KernelSVC, labels: np.ndarray) -> None:
-    if model.kernel == "precomputed" or len(model.shape_fit_) != 2 or model.shape_fit_[1] < 2:
+    if model.kernel == "precomputed" or getattr(model, "n_features_in_", 0) < 2:
         raise ValueError("A margin can only be drawn for a kernel on two or more features.")
     expected = np.repeat(model.classes_, model.n_support_)
     if len(labels) != model.shape_fit_[0] or (labels[model.support_] != expected).any():

@@ -122,7 +122,7 @@ def _strongest(coef: np.ndarray, limit: int) -> np.ndarray:
 
 
 def _linked_units(coefs: list[np.ndarray]) -> list[np.ndarray]:
-    sends = [coef.any(axis=1) for coef in coefs] + [np.False_]
+    sends: list[Any] = [coef.any(axis=1) for coef in coefs] + [np.False_]
     receives = [np.False_] + [coef.any(axis=0) for coef in coefs]
     return [a | b for a, b in zip(sends, receives, strict=True)]
 

@@ -58,8 +58,11 @@ def scatter_classes(
     ax: Axes, points: np.ndarray, labels: np.ndarray, classes: np.ndarray, **style: Any
 ) -> list[PathCollection]:
     """Draw one collection of points for each class."""
+    x, y = points.T
     return [
-        ax.scatter(*points[labels == label].T, facecolor=color(k), marker=marker(k), **style)
+        ax.scatter(
+            x[labels == label], y[labels == label], color=color(k), marker=marker(k), **style
+        )
         for k, label in enumerate(classes)
     ]
 
@@ -71,9 +74,9 @@ def class_entries(classes: np.ndarray) -> list[Entry]:
     return [(label, key(color=color(k), marker=marker(k))) for k, label in enumerate(classes)]
 
 
-def key(**style: Any) -> Line2D:
+def key(linestyle: Any = "none", **style: Any) -> Line2D:
     """Return a sample for the legend."""
-    return Line2D([], [], **({"linestyle": "none"} | style))
+    return Line2D([], [], linestyle=linestyle, **style)
 
 
 def add_legend(ax: Axes, entries: Iterable[Entry], **placement: Any) -> None:
@@ -84,7 +87,7 @@ def add_legend(ax: Axes, entries: Iterable[Entry], **placement: Any) -> None:
         placement = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": n_columns}
     if entries:
         labels, handles = zip(*entries, strict=True)
-        ax.legend(handles, map(literal, labels), fontsize="small", **{"loc": "best"} | placement)
+        ax.legend(handles, map(literal, labels), fontsize="small", **placement)
 
 
 def set_log_x(ax: Axes, values: np.ndarray) -> None:

@@ -12,8 +12,8 @@ from sklearn_nnss02.plotting._style import Display, color, literal
 from sklearn_nnss02.prototypes import PrototypeTreeClassifier
 
 _INCHES_PER_LEAF, _INCHES_PER_CHARACTER = 0.5, 0.07
-# An unscaled threshold is printed to this share of the prototypes' range.
-_RESOLUTION = 1e-3
+# An unscaled threshold is printed to this share of its distance from the nearest prototype.
+_RESOLUTION = 0.02
 
 
 class RuleTreeDisplay(Display):
@@ -106,7 +106,7 @@ class RuleTreeDisplay(Display):
         """Return each node's x in characters, and its y in leaves."""
         left, right = self.tree["children_left"], self.tree["children_right"]
         x, y, n_leaves = np.zeros(len(left)), np.zeros(len(left)), np.ones(len(left))
-        inner = np.flatnonzero(left >= 0)
+        inner = np.flatnonzero(left >= 0).tolist()
         for node, (parent, text) in conditions.items():
             x[node] = x[parent] + len(text) + 3
         x[left < 0] = x.max()
@@ -135,10 +135,11 @@ class RuleTreeDisplay(Display):
 
 def _unscaled_thresholds(parts: Parts) -> np.ndarray:
     tree, prototypes = parts.model.tree_, parts.model.prototypes_
-    thresholds, ranges = tree["threshold"].copy(), np.ptp(parts.unscale(prototypes), axis=0)
+    thresholds, unscaled = tree["threshold"].copy(), parts.unscale(prototypes)
     for node in np.flatnonzero(tree["feature"] >= 0):
         feature, point = tree["feature"][node], prototypes[:1].copy()
         point[0, feature] = thresholds[node]
-        value, step = float(parts.unscale(point)[0, feature]), _RESOLUTION * ranges[feature]
+        value = float(parts.unscale(point)[0, feature])
+        step = _RESOLUTION * np.abs(unscaled[:, feature] - value).min()
         thresholds[node] = round(value, -int(np.floor(np.log10(step)))) if step else value
     return thresholds

@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
+from matplotlib.collections import PathCollection, PolyCollection
 from matplotlib.ticker import MaxNLocator
 
 from sklearn_nnss02.plotting._parts import Parts, check_labels
@@ -102,7 +102,7 @@ class UMatrixDisplay(Display):
         self.colorbar_ = ax.figure.colorbar(
             self.cells_, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label="distance to neighbours"
         )
-        self.scatter_ = []
+        self.scatter_: list[PathCollection] = []
         if self.hits is not None and self.classes is not None:
             self._mark_classes(self.hits, self.classes)
         (left, top), (right, bottom) = corners.min(axis=(0, 1)), corners.max(axis=(0, 1))

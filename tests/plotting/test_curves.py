@@ -70,7 +70,7 @@ def test_grid_over_models_shows_the_best_one():
 
 def test_alpha_that_is_no_number_is_left_out():
     search = GridSearchCV(RegularizedGLM(), {"alpha": ["evidence", 1e4, 1e3]}, cv=2).fit(X, y)
-    display = AlphaSearchDisplay.from_estimator(search)
+    display = AlphaSearchDisplay.from_estimator(make_pipeline(search))
     assert_array_equal(display.lines_[0].get_xdata(), [1e3, 1e4])
     assert display.chosen_line_ is None
 
