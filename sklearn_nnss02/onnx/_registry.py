@@ -4,7 +4,8 @@ from typing import Any, NoReturn
 
 from skl2onnx import update_registered_converter, update_registered_parser
 from skl2onnx._parse import _parse_sklearn, sklearn_parsers_map
-from sklearn.pipeline import Pipeline
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_nnss02 import glm, neural_network, prototypes, svm
@@ -38,7 +39,9 @@ _OPERATORS: dict[type, Regressor] = {
     **dict.fromkeys(_GLOBAL_METRIC, MetricLearner(prototype_scores)),
 }
 _REFUSED = (prototypes.LGMLVQ, prototypes.PrototypeTreeClassifier, prototypes.SelfOrganizingMap)
-_parse_steps = sklearn_parsers_map[Pipeline]
+_COMPOSITE_PARSERS = {
+    kind: sklearn_parsers_map[kind] for kind in (Pipeline, FeatureUnion, ColumnTransformer)
+}
 
 
 def register_all() -> None:
@@ -61,7 +64,8 @@ def register_all() -> None:
             parser=parser,
             options="passthrough",
         )
-    update_registered_parser(Pipeline, _parse_pipeline)
+    for kind in _COMPOSITE_PARSERS:
+        update_registered_parser(kind, _parse_composite)
 
 
 def _parse_search(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> list:
@@ -72,12 +76,20 @@ def _parse_search(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any
     return _parse_sklearn(scope, best, inputs, custom_parsers=custom_parsers)
 
 
-def _parse_pipeline(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> list:
-    """Tell an LVQ model before the last step to transform. skl2onnx would pass on its labels."""
-    for _, step in model.steps[:-1]:
-        if isinstance(last := _last_step(step), _GLOBAL_METRIC):
+def _parse_composite(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> list:
+    """Tell the LVQ models among its transformers to transform. skl2onnx would take their labels."""
+    for transformer in _transformers(model):
+        if isinstance(last := _last_step(transformer), _GLOBAL_METRIC):
             scope.add_options(id(last), {"transform": True})
-    return _parse_steps(scope, model, inputs, custom_parsers=custom_parsers)
+    parse = next(parse for kind, parse in _COMPOSITE_PARSERS.items() if isinstance(model, kind))
+    return parse(scope, model, inputs, custom_parsers=custom_parsers)
+
+
+def _transformers(model: Any) -> list[Any]:
+    if isinstance(model, Pipeline):
+        return [step for _, step in model.steps[:-1]]
+    parts = model.transformer_list if isinstance(model, FeatureUnion) else model.transformers_
+    return [part[1] for part in parts]
 
 
 def _last_step(step: Any) -> Any:

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 
 from sklearn_nnss02 import GLVQ, GMLVQ, GRLVQ, LVQ, RLVQ, DynamicLVQ
 from tests.onnx.helpers import assert_same_classifier, classes, run
@@ -53,3 +54,16 @@ def test_transform(model):
     np.testing.assert_allclose(run(model, X, transform=True)[0], model.transform(X), atol=1e-6)
     assert_same_classifier(pipeline, X, 1e-5)
     assert_same_classifier(make_pipeline(pipeline[:1], pipeline[1]), X, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "transformer",
+    [
+        make_union(GMLVQ(n_components=2), GRLVQ()),
+        make_column_transformer((GRLVQ(), [0, 1]), remainder="passthrough"),
+    ],
+    ids=["union", "columns"],
+)
+def test_transform_beside_other_transformers(transformer):
+    X, y = classes()
+    assert_same_classifier(make_pipeline(transformer, LogisticRegression()).fit(X, y), X, 1e-5)
