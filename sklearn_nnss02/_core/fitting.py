@@ -21,8 +21,20 @@ def fit_method(method: Method) -> Method:
         previous = vars(estimator).copy()
         try:
             return method(estimator, *args, **kwargs)
-        except BaseException:
+        except BaseException as error:
             estimator.__dict__ = previous
+            if _hides_interrupt(error):
+                raise KeyboardInterrupt from None
             raise
 
     return cast(Method, fit)
+
+
+def _hides_interrupt(error: BaseException | None) -> bool:
+    """numba turns a Ctrl-C that is noticed while a kernel returns a tuple into a SystemError.
+
+    A grid search would take that for a failed fit, and go on.
+    """
+    return isinstance(error, SystemError) and (
+        isinstance(error.__cause__, KeyboardInterrupt) or _hides_interrupt(error.__cause__)
+    )
