@@ -24,10 +24,13 @@ class Progress:
         estimator: Any,
         X: Any,
         y: Any,
+        sample_weight: Any,
         n_tasks: int | None,
         attributes: Callable[[Any], dict[str, Any]],
     ) -> None:
         self._arguments = {"estimator": estimator, "X": X, "y": y}
+        if sample_weight is not None:
+            self._arguments["metadata"] = {"sample_weight": sample_weight}
         self._attributes = attributes
         self._fit = self._task = self._bar = None
         self.is_stopped = False

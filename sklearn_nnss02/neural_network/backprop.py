@@ -141,7 +141,7 @@ def _mass(weight: np.ndarray, batch: np.ndarray) -> float:
     return total
 
 
-@_task
+@jit(inline="always")  # each level of calls compiles all that lies below it once more
 def _propagate(
     model: Model,
     rows: Rows,

@@ -20,7 +20,7 @@ from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.params import PositiveCount, Range, check_params
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import check_fit_input, check_sample_weight
-from sklearn_nnss02.neural_network.evidence import assess, choose_alpha
+from sklearn_nnss02.neural_network.evidence import assess, train_by_evidence
 from sklearn_nnss02.neural_network.fitted import FittedNetwork
 from sklearn_nnss02.neural_network.network import Network, Samples
 from sklearn_nnss02.neural_network.pruning import Judge, prune_and_retrain
@@ -49,6 +49,8 @@ class BaseMLP(FittedNetwork, CallbackSupportMixin):
     hidden_layer_sizes: Any
     max_iter: int
     n_outputs_: int
+    out_activation_: str
+    pruning_history_: dict[str, np.ndarray] | None
     random_state: Any
     solver: str
     validation_fraction: float
@@ -56,7 +58,7 @@ class BaseMLP(FittedNetwork, CallbackSupportMixin):
 
     @abstractmethod
     def _learn_targets(
-        self, y: np.ndarray, weight: np.ndarray, resumes: bool, **batch: Any
+        self, y: Any, weight: np.ndarray, resumes: bool, is_batch: bool = False, classes: Any = None
     ) -> None:
         """Set `n_outputs_`, `out_activation_` and what `_encode` needs."""
 
@@ -107,12 +109,15 @@ class BaseMLP(FittedNetwork, CallbackSupportMixin):
         network, samples = self._start(X, y, sample_weight, resumes)
         samples, validation = self._split(samples, X_val, y_val, sample_weight_val)
         n_tasks = self.max_iter if self.pruner is None and self.alpha != "evidence" else None
-        with serial_blas(), Progress(self, X, y, n_tasks, self._attributes_of) as progress:
+        progress = Progress(self, X, y, sample_weight, n_tasks, self._attributes_of)
+        with serial_blas(), progress:
             settings = self._settings(self.alpha)
             if self.alpha == "evidence":
-                alpha = choose_alpha(network, samples, settings, self._memory, progress)
-                settings = settings._replace(alpha=alpha)
-            run = train(network, samples, settings, self._memory, progress, validation)
+                settings, run = train_by_evidence(
+                    network, samples, settings, self._memory, progress, validation
+                )
+            else:
+                run = train(network, samples, settings, self._memory, progress, validation)
             self._record(run, settings, resumes)
             if self.alpha == "evidence":
                 self.log_evidence_, self.n_effective_params_, _ = assess(network, samples, settings)
@@ -131,17 +136,17 @@ class BaseMLP(FittedNetwork, CallbackSupportMixin):
     def _has_partial_fit(self) -> bool:
         if self.solver == "lbfgs":
             raise AttributeError("partial_fit needs a stochastic solver: 'adam' or 'sgd'.")
+        if self.alpha == "evidence":
+            raise AttributeError("alpha='evidence' needs all the data. Give partial_fit a number.")
         return True
 
     @fit_method
     @with_callbacks
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         resumes = self.__sklearn_is_fitted__()
-        if self.alpha == "evidence" and not resumes:
-            raise ValueError("alpha='evidence' needs all the data: call fit before partial_fit.")
         network, samples = self._start(X, y, sample_weight, resumes, is_batch=True, classes=classes)
-        settings = self._settings(self.alpha_ if self.alpha == "evidence" else self.alpha)
-        with Progress(self, X, y, 1, self._attributes_of) as progress:
+        settings = self._settings(self.alpha)
+        with Progress(self, X, y, sample_weight, 1, self._attributes_of) as progress:
             run = train(network, samples, settings._replace(max_iter=1), self._memory, progress)
             self._record(run, settings, resumes)
             self._finish(network, keeps_moments=True)
@@ -229,7 +234,7 @@ class BaseMLP(FittedNetwork, CallbackSupportMixin):
         self.best_validation_score_ = run.validation_scores[run.kept] if is_validated else None
         self.pruning_history_ = self.pruning_history_ if resumes else None
         for name in ("log_evidence_", "n_effective_params_"):  # they described other weights
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     def _prune(
         self,
@@ -257,15 +262,15 @@ class BaseMLP(FittedNetwork, CallbackSupportMixin):
 
         def score(network: Network) -> float:
             model = copy.copy(self)
-            vars(model).update(self._attributes_of(network))
-            vars(model).pop("feature_names_in_", None)
+            model.__dict__.update(self._attributes_of(network))
+            model.__dict__.pop("feature_names_in_", None)
             return float(scorer(model, samples.X, y, **weights))
 
         return score
 
     def _finish(self, network: Network, keeps_moments: bool) -> None:
         """Store the network, and the moments of its remaining weights if more training is due."""
-        vars(self).update(self._attributes_of(network))
+        self.__dict__.update(self._attributes_of(network))
         moments = self._memory["moments"]
         if not keeps_moments:
             self._memory |= {"solver": None, "moments": None}

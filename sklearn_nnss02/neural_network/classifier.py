@@ -174,7 +174,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the (n_samples, n_classes) probabilities, in the order of ``classes_``."""
-        return losses.expected_target(self._loss(), self._class_scores(X)).T.copy()
+        scores = self._class_scores(X)
+        return losses.expected_target(self._loss(), scores).T.copy()
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the logarithm of `predict_proba`, finite even where that rounds to zero."""

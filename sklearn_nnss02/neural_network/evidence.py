@@ -16,13 +16,15 @@ from sklearn_nnss02._core.threads import raise_if_cancelled
 from sklearn_nnss02.neural_network import sensitivity
 from sklearn_nnss02.neural_network.network import Network, Samples
 from sklearn_nnss02.neural_network.solvers import Settings
-from sklearn_nnss02.neural_network.training import train
+from sklearn_nnss02.neural_network.training import Run, Validation, train
 from sklearn_nnss02.objective.losses import ABSOLUTE, LOGISTIC, MULTINOMIAL
 from sklearn_nnss02.objective.penalties import Quadratic
 from sklearn_nnss02.optimize import evidence
 
 # Training and the update of α take turns, until α moves by less than this factor.
 _MAX_TURNS, _SETTLED = 8, 1.2
+# Without a hidden layer turns are cheap, and the evidence is exact enough to deserve more of them.
+_LINEAR_TURNS, _LINEAR_SETTLED = 40, 1.005
 _DAMPING, _MAX_FACTOR = 0.6, 5.0
 # A turn trains for this share of `max_iter`.
 _TURN_SHARE = 1 / 4
@@ -39,27 +41,32 @@ class Evidence(NamedTuple):
     next_alpha: float
 
 
-def choose_alpha(
+def train_by_evidence(
     network: Network,
     samples: Samples,
     settings: Settings,
     memory: dict[str, Any],
     progress: Progress,
-) -> float:
-    """Return the α of greatest evidence, and leave `network` trained for nearly that α."""
+    validation: Validation | None,
+) -> tuple[Settings, Run]:
+    """Train `network` with the α of greatest evidence. Return its settings and the last run."""
     n_batches = settings.penalty_scale(samples) * samples.weight.sum()
     # The first prior is N(0, 1), with a tenth of a standardised target's variance as noise.
     alpha = (1 if network.loss.kind in (LOGISTIC, MULTINOMIAL) else 0.1) / n_batches
-    settings = settings._replace(max_iter=math.ceil(_TURN_SHARE * settings.max_iter))
-    for _ in range(_MAX_TURNS):
-        turn = settings._replace(alpha=alpha)
-        train(network, samples, turn, memory, progress)
+    is_linear = len(network.coefs) == 1
+    n_turns, settled = (_LINEAR_TURNS, _LINEAR_SETTLED) if is_linear else (_MAX_TURNS, _SETTLED)
+    for _ in range(n_turns):
+        turn = settings._replace(alpha=alpha, max_iter=math.ceil(_TURN_SHARE * settings.max_iter))
+        run = train(network, samples, turn, memory, progress)
+        if progress.is_stopped:
+            return turn, run
         ratio = assess(network, samples, turn).next_alpha / alpha
         # The weights lag behind α, so a full update would overshoot and oscillate.
         alpha *= min(max(ratio**_DAMPING, 1 / _MAX_FACTOR), _MAX_FACTOR)
-        if progress.is_stopped or 1 / _SETTLED < ratio < _SETTLED:
+        if 1 / settled < ratio < settled:
             break
-    return alpha
+    settings = settings._replace(alpha=alpha)
+    return settings, train(network, samples, settings, memory, progress, validation)
 
 
 def assess(network: Network, samples: Samples, settings: Settings) -> Evidence:

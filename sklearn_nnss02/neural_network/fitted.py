@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sklearn_nnss02._core.threads import serial_blas
-from sklearn_nnss02._core.validation import check_predict_input, check_sample_weight
+from sklearn_nnss02._core.validation import FLOATS, check_predict_input, check_sample_weight
 from sklearn_nnss02.neural_network.inference import dense_layer, is_finite, raw_outputs, store_layer
 from sklearn_nnss02.neural_network.network import Network, Samples
 from sklearn_nnss02.neural_network.pruners import OBDPruner, PruningCallback
@@ -107,7 +107,7 @@ class FittedNetwork(BaseEstimator, ABC):
         return samples if samples.weight.all() else samples.take(np.flatnonzero(samples.weight))
 
     def _checked_samples(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Samples:
-        X = check_predict_input(self, X, accept_sparse="csr")
+        X = validate_data(self, X, reset=False, accept_sparse="csr", dtype=FLOATS)
         return self._samples(X, y, check_sample_weight(sample_weight, X.shape[0]))
 
     def _raw_outputs(self, X: Any) -> tuple[np.ndarray, np.dtype]:

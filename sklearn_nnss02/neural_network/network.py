@@ -110,7 +110,7 @@ class Network:
         for level in hidden:
             self._fold_constant_units(layers[level - 1 : level + 1], masks[level - 1 : level + 1])
         for level in reversed(hidden):
-            alive = masks[level][:-1].any(axis=1)
+            alive = np.count_nonzero(masks[level][:-1], axis=1) > 0
             masks[level - 1][:, ~alive], layers[level - 1][:, ~alive] = False, 0
             alive[0] |= not alive.any()  # a level needs a unit, even an idle one
             for arrays in (layers, masks):

@@ -30,7 +30,7 @@ def permute(order: np.ndarray, seed: int, epoch: int) -> None:
     """Fill `order` with the permutation of 0, 1, … that belongs to this epoch."""
     key = draw(seed, -epoch - 1)
     for i in range(len(order)):
-        other = min(np.int64(draw(key, i) * ((i + 1) / _RANGE)), i)
+        other = min(int(draw(key, i) * ((i + 1) / _RANGE)), i)
         order[i] = order[other]
         order[other] = i
 

@@ -3,9 +3,11 @@
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+# numba's annotations count the typing context among the arguments of a call.
+intrinsic: Any = extending.intrinsic
 
 IS_X86 = binding.get_process_triple().startswith("x86_64")
 

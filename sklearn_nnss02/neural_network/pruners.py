@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn_nnss02._core.params import Count, Fraction, NonNegative, OpenFraction, PositiveCount
 from sklearn_nnss02.neural_network import sensitivity, surgeon
 from sklearn_nnss02.neural_network.network import Network, Samples
+from sklearn_nnss02.objective.losses import LOGISTIC, MULTINOMIAL
 
 
 class PruningCallback(BaseEstimator):
@@ -29,7 +30,9 @@ class PruningCallback(BaseEstimator):
     tol : float, default=0.01
         How much worse than the unpruned network the result may be. With a scorer it is in the
         score's units, so 0.01 is one point of accuracy. With the loss it is a share of a constant
-        prediction's loss, so 0.01 is one point of R² or of explained deviance.
+        prediction's loss, so 0.01 is one point of R² or of explained deviance. The loss must also
+        be within five times `tol` of the best round's (less on few validation rows), and the
+        training loss counts in it as 25 validation rows.
     sparsity : float or None, default=None
         Remove this share of the weights instead, whatever the error.
     retrain_iter : int or None, default=None
@@ -109,7 +112,7 @@ class PruningCallback(BaseEstimator):
         return np.argsort(saliencies, kind="stable")
 
 
-def _left(layers: list[Any], masks: list[np.ndarray]) -> np.ndarray:
+def _left(layers: list[Any], masks: list[Any]) -> np.ndarray:
     return np.concatenate([layer[mask] for layer, mask in zip(layers, masks, strict=True)])
 
 
@@ -192,9 +195,9 @@ class SkeletonizationPruner(PruningCallback):
     Each unit's output is thought of as passing a gate g. Its relevance is
     :math:`-\partial E / \partial g` at g = 1, with :math:`E = \sum |target - output|` averaged over
     the rows (Mozer and Smolensky, "Skeletonization: a technique for trimming the fat from a network
-    via relevance assessment", 1989). Units go in the order of its absolute value, because next to a
-    rare class the useful ones have negative relevance. It takes the parameters of
-    :class:`PruningCallback`, but `step` counts units.
+    via relevance assessment", 1989). Units go in the order of its absolute value, with the rows of
+    rare classes weighted up. It takes the parameters of :class:`PruningCallback`, but `step` counts
+    units.
 
     Examples
     --------
@@ -216,7 +219,8 @@ class SkeletonizationPruner(PruningCallback):
         alive = [mask.any(axis=1) for mask in masks]
         units = [(level, unit) for level, on in enumerate(alive) for unit in np.flatnonzero(on)]
         n_alive, n_to_cut = [on.sum() for on in alive], self._round_size(len(units))
-        for index in self._rank(np.abs(_left(self.saliency(network, samples), alive))):
+        relevances = self.saliency(network, _balanced(network, samples))
+        for index in self._rank(np.abs(_left(relevances, alive))):
             level, unit = units[index]
             if n_alive[level] > 1 and n_to_cut > 0 and limit > 0:
                 links = [masks[level][unit], *([masks[level - 1][:, unit]] if level else [])]
@@ -225,3 +229,12 @@ class SkeletonizationPruner(PruningCallback):
                     link[:] = False
                 n_alive[level] -= 1
                 n_to_cut -= 1
+
+
+def _balanced(network: Network, samples: Samples) -> Samples:
+    """What a useful unit gains on a rare class would cancel against its cost on the common one."""
+    if network.loss.kind not in (LOGISTIC, MULTINOMIAL):
+        return samples
+    shares = np.average(samples.target, axis=0, weights=samples.weight)
+    rarity = np.abs(samples.target - shares).sum(axis=1)
+    return samples._replace(weight=samples.weight * rarity) if rarity.any() else samples

@@ -18,6 +18,10 @@ from sklearn_nnss02.objective import losses
 # A rise is severe if, beyond `tol`, it gives up this share of the unpruned network's gain over a
 # constant prediction, and it has lasted for so many rounds.
 _SEVERE_SHARE, _SEVERE_ROUNDS = 0.1, 3
+# A few validation rows favour some poor round by luck, so the training loss counts as so many more.
+_TRAINING_ROWS = 25
+# An overfitted start is easy to match, so the loss must also be within so many `tol` of the best.
+_TOLERANCES_FROM_BEST = 5
 # What a round's retraining gets by default: this many steps, in at least this many epochs.
 _RETRAIN_STEPS, _RETRAIN_EPOCHS = 600, 9
 _RETRAIN_LBFGS_ITERATIONS = 100
@@ -31,13 +35,20 @@ class Judge(NamedTuple):
     default_score: Callable[[np.ndarray, Samples], float]
     scorer: Callable[[Network], float] | None
 
+    @property
+    def trust(self) -> float:
+        """The validation loss's share in the error."""
+        return len(self.samples.weight) / (len(self.samples.weight) + _TRAINING_ROWS)
+
     def measure(self, network: Network) -> dict[str, Any]:
         outputs = network.outputs(self.samples.X)
         score = self.scorer(network) if self.scorer else self.default_score(outputs, self.samples)
         return {"validation_loss": network.error(self.samples, outputs), "validation_score": score}
 
     def error(self, record: dict[str, Any]) -> float:
-        return -record["validation_score"] if self.scorer else record["validation_loss"]
+        if self.scorer:
+            return -record["validation_score"]
+        return self.trust * record["validation_loss"] + (1 - self.trust) * record["train_loss"]
 
 
 def prune_and_retrain(
@@ -53,7 +64,8 @@ def prune_and_retrain(
     """Return the network to keep and the history. `sparsity` is a share of `n_dense` weights."""
     settings = settings._replace(max_iter=_retrain_iter(pruner, settings, len(samples.weight)))
     records = [_record(network, samples, judge)]
-    acceptable, severe = _thresholds(network, samples, pruner, judge, records[0])
+    tolerance, severe = _thresholds(network, samples, pruner, judge, records[0])
+    acceptable = judge.error(records[0]) + tolerance
     target = max(1, round((1 - pruner.sparsity) * n_dense)) if pruner.sparsity is not None else 1
     # Below this training loss a rise is overfitting, which more pruning cures.
     underfit = max(records[0]["train_loss"], records[0]["validation_loss"])
@@ -70,6 +82,8 @@ def prune_and_retrain(
         error = judge.error(records[-1])
         if pruner.sparsity is not None or error <= acceptable:
             kept, chosen = network, len(records) - 1
+        if judge.scorer is None:
+            acceptable = min(acceptable, error + _TOLERANCES_FROM_BEST * judge.trust * tolerance)
         is_severe = error > severe and records[-1]["train_loss"] > underfit
         n_severe = n_severe + 1 if pruner.sparsity is None and is_severe else 0
         progress.end(network, weights=network.n_weights, validation=records[-1]["validation_loss"])
@@ -120,17 +134,17 @@ def _record(network: Network, samples: Samples, judge: Judge) -> dict[str, Any]:
 def _thresholds(
     network: Network, samples: Samples, pruner: PruningCallback, judge: Judge, first: dict[str, Any]
 ) -> tuple[float, float]:
-    """Return the greatest error that may be kept, and the error that counts as severe."""
+    """Return `tol` in the error's units, and the error that counts as severe."""
     unpruned = judge.error(first)
-    gain = abs(judge.error(judge.measure(_constant(network, samples))) - unpruned)
+    gain = abs(judge.error(_record(_constant(network, samples), samples, judge)) - unpruned)
     if not math.isfinite(gain):
         raise ValueError(
             "The pruner cannot judge the network: its score on the validation data is not finite. "
             "Give it more validation data, or another scoring."
         )
     # On a faint signal, one point of explained deviance would be all that there is.
-    acceptable = unpruned + pruner.tol * (1 if judge.scorer else min(unpruned + gain, 10 * gain))
-    return acceptable, acceptable + _SEVERE_SHARE * gain
+    tolerance = pruner.tol * (1 if judge.scorer else min(unpruned + gain, 5 * gain))
+    return tolerance, unpruned + tolerance + _SEVERE_SHARE * gain
 
 
 def _constant(network: Network, samples: Samples) -> Network:

@@ -76,6 +76,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     True
     """
 
+    _spread: np.ndarray
+
     def __init__(
         self,
         loss: Literal[

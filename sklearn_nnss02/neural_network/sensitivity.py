@@ -97,7 +97,8 @@ def curvature_operator(network: Network, samples: Samples) -> Callable[[np.ndarr
 
     def product(vector: np.ndarray) -> np.ndarray:
         layers = network.split(vector.astype(network.parameters.dtype))
-        along = sum(np.vecdot(a @ v, delta) for (a, delta), v in zip(factors, layers, strict=True))
+        terms = [np.vecdot(a @ v, delta) for (a, delta), v in zip(factors, layers, strict=True)]
+        along = np.sum(terms, axis=0)
         return np.concatenate([(a.T @ (along[:, None] * delta)).ravel() for a, delta in factors])
 
     return product
@@ -110,7 +111,7 @@ def curvature_blocks(
     positions = network.split(np.arange(len(network.mask)))
     factors = jacobian_factors(network, samples, MAX_ROWS // 2)
     for a, delta, place in zip(*factors, positions, strict=True):
-        by_source = a.T.tocsr() if sparse.issparse(a) else np.ascontiguousarray(a.T)
+        by_source: Any = a.T.tocsr() if sparse.issparse(a) else np.ascontiguousarray(a.T)
         for unit, slope in enumerate(np.ascontiguousarray(delta.T)):
             raise_if_cancelled()
             sources = np.flatnonzero(network.mask[place[:, unit]])

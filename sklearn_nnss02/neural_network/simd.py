@@ -11,9 +11,8 @@ import numba
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from sklearn_nnss02.neural_network.processor import IS_X86, call_llvm
+from sklearn_nnss02.neural_network.processor import IS_X86, call_llvm, intrinsic
 
 _FEATURES = vars(numba.config)["CPU_FEATURES"]
 if _FEATURES is None:
@@ -129,7 +128,7 @@ def product_tile(n_rows: int, n_vectors: int) -> Any:
         last = builder.sub(out.shape[0], index(1))
         rows = [builder.add(row, index(i)) for i in range(n_rows)]
         rows = [builder.select(builder.icmp_signed("<", r, last), r, last) for r in rows]
-        sums = {}
+        sums: dict[tuple[int, int], Any] = {}
         for j, start in enumerate(columns):
             present = _first(builder, builder.sub(bias.shape[0], start), lanes)
             offset = bias.load(bias.address(), start, present)
