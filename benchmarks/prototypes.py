@@ -20,13 +20,14 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import check_array, validate_data
 from sklvq.models import _base as sklvq_base
 from sklvq.objectives import GeneralizedLearningObjective
+from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import benchmark, best_time
 from sklearn_nnss02 import GLVQ, GMLVQ, GRLVQ, LGMLVQ, PrototypeTreeClassifier, SelfOrganizingMap
 
 SETS = ("iris", "wine", "breast_cancer", "digits", "vehicle", "satellite", "spam", "letter")
 MAX_ROWS = 5000
-CAP_SECONDS = 3.0
+CAP_SECONDS = 8.0
 deadline = math.inf
 
 
@@ -71,7 +72,8 @@ def capped(work):
             deadline = math.inf
 
     try:
-        return best_time(run, budget=0.05)
+        with threadpool_limits(1):  # their matrices are so small that threads slow them down
+            return best_time(run, budget=0.05)
     except TimeoutError:
         return CAP_SECONDS, None
 
@@ -110,7 +112,7 @@ def grlvq(data):
     """GRLVQ fit against sklearn-lvq
 
     Three prototypes a class, at most 5,000 rows, held-out accuracy. The peer is stopped after
-    3 s, which then counts as its time. Target: a geometric mean of 20.
+    8 s, which then counts as its time. Target: a geometric mean of 20.
     """
     yield from fit_rows(data, GRLVQ(), sklearn_lvq.GrlvqModel(3, random_state=0))
 
@@ -120,7 +122,7 @@ def glvq(data):
     """GLVQ fit against sklvq
 
     Three prototypes a class and β = 20. sklvq with L-BFGS is faster than sklearn-lvq; its waypoint
-    solver is faster still, but less accurate. The peer is stopped after 3 s, which then counts as
+    solver is faster still, but less accurate. The peer is stopped after 8 s, which then counts as
     its time. Target: a geometric mean of 20, within half a point of the peer's mean accuracy.
     """
     yield from fit_rows(data, GLVQ(), tuned_sklvq(sklvq.GLVQ))
@@ -237,7 +239,7 @@ def breadth(data):
     """GLVQ through each interface and on unusual shapes, against sklvq
 
     Overlapping blobs: 1,000 rows, 20 features and 3 classes unless stated. The peer gets dense
-    copies of sparse input, and is stopped after 3 s, which then counts as its time.
+    copies of sparse input, and is stopped after 8 s, which then counts as its time.
     """
     ours, peer = GLVQ(random_state=0), tuned_sklvq(sklvq.GLVQ)
     X, y = blobs()

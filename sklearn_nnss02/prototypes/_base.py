@@ -27,6 +27,8 @@ from sklearn_nnss02.prototypes._seeding import seed_prototypes
 _MAX_VISITS = 100
 # After this many rows, the learning rates of `partial_fit` have fallen by a factor of √2.
 _STREAM_DECAY_ROWS = 200
+# One stray label must not stop the learning of all other classes.
+_LEAST_RARE_RATE = 0.1
 
 
 @dataclass(repr=False, eq=False)
@@ -109,6 +111,10 @@ class BaseLVQ(PrototypeModel, metaclass=ABCMeta):
 
     def _train_on_stream(self, batch: Batch, codebook: Codebook, decay: float) -> Codebook:
         visits = np.minimum(batch.weights, _MAX_VISITS)
+        if self.use_priors:
+            # A rare class's rows come seldom and are repeated, which would jolt the borders.
+            priors = self.class_prior_[self.class_prior_ > 0]
+            decay *= max(len(priors) * priors.min(), _LEAST_RARE_RATE)
         random = self._shuffler() if len(visits) > 1 else None
         order = visiting_order(visits, visits.sum(), self.n_iter_, random)
         self._pass(batch, order, codebook, decay)

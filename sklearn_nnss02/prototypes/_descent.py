@@ -103,4 +103,6 @@ def descend_adam(
             step += 1
             rate = adam_rate(rate, step, *_ADAM_DECAYS)
             adam_step(flat, gradient, mean, mean_square, rate, *_ADAM_DECAYS, _ADAM_FLOOR)
+    if not np.isfinite(mean_square).all():
+        raise ValueError("Training diverged. Lower the learning rates.")
     return objective.codebook(flat)

@@ -19,6 +19,8 @@ _BLOCK_NUMBERS = 2**15
 _MIN_BLOCK_ROWS = 128
 # About a millisecond of multiplications, which repays the start of a thread pool.
 _WORK_FOR_THREADS = 2e7
+# Below this, BLAS stays on one thread without being told.
+_WORK_FOR_BLAS_THREADS = 2**16
 _NO_PROTOTYPE = np.iinfo(np.int64).max
 
 
@@ -36,9 +38,10 @@ def map_blocks(
 ) -> np.ndarray:
     """Join the results of `function` on each block of rows, on threads if that pays."""
     blocks = row_blocks(n_rows, codebook.prototypes)
-    if len(blocks) == 1:
+    work = n_rows * codebook.work_per_row
+    if len(blocks) == 1 and work < _WORK_FOR_BLAS_THREADS:
         return function(blocks[0])
-    n_jobs = None if n_rows * codebook.work_per_row > _WORK_FOR_THREADS else 1
+    n_jobs = None if work > _WORK_FOR_THREADS else 1
     return np.concatenate(thread_map(function, blocks, n_jobs))
 
 

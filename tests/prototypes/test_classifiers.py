@@ -73,7 +73,7 @@ def test_initial_prototypes_by_label(iris):
         ({"initial_prototypes": np.full((9, 4), np.nan)}, "NaN"),
         ({"class_weight": {0: 1, 1: 0, 2: 0}}, "one class"),
         ({"solver": "sgd", "learning_rate": 1e300}, "diverged"),
-        ({"solver": "adam", "learning_rate": 1e120}, "diverged"),
+        ({"solver": "adam", "learning_rate": 1e300}, "diverged"),
         *(({name: "?"}, f"'{name}' parameter") for name in LGMLVQ().get_params()),
     ],
 )

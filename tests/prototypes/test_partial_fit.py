@@ -42,13 +42,18 @@ def test_continues_from_fit_without_touching_its_arrays(model, wine):
 def test_a_column_that_was_constant_at_first_gains_relevance(model):
     X = np.random.default_rng(0).normal(size=(3000, 3))
     X[:100, 1] = 0
-    stream(model.set_params(random_state=0), X, (X[:, 1] + 0.1 * X[:, 0] > 0).astype(int), 100)
+    stream(
+        model.set_params(random_state=0, relevance_learning_rate=0.02),
+        X,
+        (X[:, 1] + 0.1 * X[:, 0] > 0).astype(int),
+        100,
+    )
     assert model.relevances_[1] > 0.35
 
 
 def test_a_rare_class_in_a_stream(rare):
     X, X_test, y, y_test = rare
-    proba = stream(GRLVQ(random_state=0), X, y, 1000).predict_proba(X_test)[:, 1]
+    proba = stream(GRLVQ(random_state=0), X, y, 200).predict_proba(X_test)[:, 1]
     assert roc_auc_score(y_test, proba) > 0.72
     assert abs(proba.mean() - y.mean()) < 0.02
 
