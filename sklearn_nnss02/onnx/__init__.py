@@ -8,6 +8,14 @@ from sklearn_nnss02._core.extras import require_extra
 
 require_extra("onnx", "skl2onnx", "onnx")
 
+try:
+    import skl2onnx  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        "skl2onnx fails to import. Its version 1.20 needs a scikit-learn older than 1.10: upgrade "
+        'skl2onnx, or run pip install "scikit-learn<1.10".'
+    ) from error
+
 from sklearn_nnss02.onnx._registry import register_all  # noqa: E402
 
 register_all()

@@ -1,10 +1,13 @@
 import numpy as np
 import onnx
+import pytest
 from onnxruntime import InferenceSession, SessionOptions
-from skl2onnx import to_onnx
 from sklearn.datasets import make_classification
 
-import sklearn_nnss02.onnx  # noqa: F401
+# skl2onnx 1.20 imports a class that scikit-learn 1.10 has removed.
+to_onnx = pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx
+
+import sklearn_nnss02.onnx  # noqa: E402, F401
 
 
 def classes(n_classes=3, dtype=np.float32):

@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from skl2onnx import to_onnx
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import VotingClassifier
@@ -28,6 +27,7 @@ from tests.onnx.helpers import (
     open_session,
     run,
     targets,
+    to_onnx,
 )
 
 LABELS = [
