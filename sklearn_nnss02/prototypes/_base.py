@@ -127,7 +127,11 @@ class BaseLVQ(PrototypeModel, metaclass=ABCMeta):
         self.classes_, self.class_count_ = classes, np.zeros(len(classes))
         self.n_samples_seen_ = self.n_iter_ = 0
         self.prototypes_, labels = _inputs.given_prototypes(
-            self.initial_prototypes, self.prototypes_per_class, classes, self.n_features_in_
+            self.initial_prototypes,
+            self.prototypes_per_class,
+            classes,
+            self.n_features_in_,
+            getattr(self, "feature_names_in_", None),
         )
         self.prototype_labels_ = classes[labels]
         self.temperature_ = 1 / _scores.PRIOR_SHARPNESS

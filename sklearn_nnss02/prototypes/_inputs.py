@@ -22,7 +22,7 @@ def label_indices(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 def prototype_counts(setting: Any, classes: np.ndarray) -> np.ndarray:
     """Return `prototypes_per_class` as one number for each class."""
-    if isinstance(setting, Mapping):
+    if hasattr(setting, "keys"):  # a dict, or a Series by label
         setting = _by_class(setting, classes, "prototypes_per_class")
     counts = np.asarray(setting)
     if counts.ndim and len(counts) != len(classes):
@@ -36,16 +36,20 @@ def prototype_counts(setting: Any, classes: np.ndarray) -> np.ndarray:
 
 
 def given_prototypes(
-    setting: Any, per_class: Any, classes: np.ndarray, n_features: int
+    setting: Any, per_class: Any, classes: np.ndarray, n_features: int, names: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows of `initial_prototypes` and their class numbers."""
     if setting is None:
         return np.empty((0, n_features)), np.empty(0, np.intp)
     if isinstance(setting, Mapping):
-        parts = [np.atleast_2d(rows) for rows in _by_class(setting, classes, "initial_prototypes")]
+        parts = _by_class(setting, classes, "initial_prototypes")
+        parts = [rows if np.ndim(rows) == 2 else [rows] for rows in parts]
         counts = np.array([len(part) for part in parts])
     else:
         parts, counts = [setting], prototype_counts(per_class, classes)
+    for part in parts:
+        if names is not None and list(getattr(part, "columns", names)) != list(names):
+            raise ValueError("initial_prototypes must have the columns of X, in the same order.")
     parts = [check_array(part, dtype=float, input_name="initial_prototypes") for part in parts]
     if any(part.shape[1] != n_features for part in parts):
         raise ValueError(f"initial_prototypes must have {n_features} columns, as X has.")

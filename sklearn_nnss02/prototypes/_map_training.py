@@ -19,6 +19,8 @@ _ROWS_FOR_AXES = 200
 _LEAST_EXPONENT = -200
 # Units that touch are 1 apart, or √2 at a rectangular grid's corners. The next are √3 apart.
 TOUCHING = 1.5
+# At this width the exponent of the next unit is already below the least.
+_NARROWEST = 0.01
 _REFINING_PASSES = 3
 # Values between two returns to Python, where Ctrl-C is seen.
 _NUMBERS_PER_CALL = 10**7
@@ -111,7 +113,7 @@ class _Smoother:
 
     def __call__(self, values: np.ndarray, width: float) -> np.ndarray:
         along_x, along_y = (
-            np.exp(np.maximum(squares / (-2 * width**2), _LEAST_EXPONENT))
+            np.exp(np.maximum(squares / (-2 * max(width, _NARROWEST) ** 2), _LEAST_EXPONENT))
             for squares in self.squares
         )
         lattice = np.zeros((len(along_y), len(along_x), values[0].size))

@@ -10,8 +10,9 @@ from sklearn_nnss02.prototypes._tree_growth import LEAF, MAX_CUTS
 
 # A feature with less than this share of the mean relevance plays no part in the model.
 _LEAST_RELEVANCE = 0.01
-# Cuts are rounded to this many digits of the prototypes' range, so that a rule prints exactly.
-_DIGITS = 3
+# Cuts are rounded to this many digits of the usual gap between prototypes, so that a rule prints
+# exactly. Their range would not do, since one outlier sets it.
+_DIGITS = 2
 # A rule lists the classes that make up at least this share of its rows.
 _LEAST_RATE = 0.0005
 
@@ -34,8 +35,10 @@ def _thinned(values: np.ndarray) -> np.ndarray:
 
 
 def rounded(cuts: np.ndarray, prototype_values: np.ndarray) -> np.ndarray:
-    extent = np.ptp(prototype_values) or 1.0
-    return np.round(cuts, _DIGITS - 1 - math.floor(math.log10(extent))) + 0.0  # never −0
+    gaps = np.diff(np.sort(prototype_values))
+    gaps = np.sort(gaps[gaps > 1e-12 * np.abs(prototype_values).max()])  # beyond rounding
+    gap = gaps[(len(gaps) - 1) // 2] if len(gaps) else 1.0
+    return np.round(cuts, _DIGITS - 1 - math.floor(math.log10(gap))) + 0.0  # never −0
 
 
 def before_scaling(scaler: Any, values: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.params import NonNegative, PositiveCount
 from sklearn_nnss02.prototypes._docs import with_shared_docs
 from sklearn_nnss02.prototypes._matrices import from_free, principal_axes
-from sklearn_nnss02.prototypes._problem import Batch
+from sklearn_nnss02.prototypes._problem import Batch, Codebook
 from sklearn_nnss02.prototypes._scaling import NEGLIGIBLE
 from sklearn_nnss02.prototypes._seeding import seed_matrix
 from sklearn_nnss02.prototypes.glvq import GRLVQ
@@ -139,6 +139,8 @@ class LGMLVQ(GMLVQ):
     {attributes}
     omega_ : ndarray of shape (n_matrices, rank, n_features)
         The Ω of each class, or of each prototype. They act on standardised features.
+    omega_index_ : ndarray of shape (n_prototypes,)
+        The number of each prototype's Ω.
     components_ : ndarray of shape (rank, n_features)
         What ``transform`` applies: the leading axes of the mean ΩᵀΩ, the longest first.
     relevance_matrix_ : ndarray of shape (n_matrices, n_features, n_features)
@@ -160,6 +162,13 @@ class LGMLVQ(GMLVQ):
     alpha: NonNegative = 0.3
     classwise: bool = True
     tol: NonNegative = 1e-3
+
+    def _codebook(self) -> Codebook:
+        return super()._codebook()._replace(owners=self.omega_index_)
+
+    def _finish(self, batch: Batch, codebook: Codebook) -> None:
+        self.omega_index_ = codebook.owners
+        super()._finish(batch, codebook)
 
     def _owners(self, labels: np.ndarray) -> np.ndarray:
         return labels if self.classwise else np.arange(len(labels))

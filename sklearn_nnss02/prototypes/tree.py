@@ -113,6 +113,8 @@ class PrototypeTreeClassifier(ClassifierMixin, BaseEstimator):
         weights = check_sample_weight(sample_weight, len(y))
         self.estimator_ = self._fit_model(X, y, None if sample_weight is None else weights)
         scaler, model = _take_apart(self.estimator_)
+        if set(self.classes_.tolist()).isdisjoint(model.classes_.tolist()):
+            raise ValueError(f"y holds none of the frozen model's classes, {model.classes_}.")
         self.prototypes_ = model.prototypes_
         if scaler is not None:
             self.prototypes_ = before_scaling(scaler, model.prototypes_)
@@ -216,6 +218,7 @@ def _take_apart(estimator: Any) -> tuple[Pipeline | None, PrototypeModel]:
     """Return the steps before the prototype model, if there are any, and that model."""
     scaler = None
     model = estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+    model = getattr(model, "best_estimator_", model)
     if isinstance(model, Pipeline):
         scaler, model = model[:-1] if len(model) > 1 else None, model[-1]
     model = model.estimator if isinstance(model, FrozenEstimator) else model

@@ -41,7 +41,10 @@ def test_every_solver_learns_in_any_unit(cls, solver, iris):
         assert model.fit(unit * X, y).objective(unit * X, y).loss < 0.9 * start.objective(X, y).loss
 
 
-@pytest.mark.parametrize("counts", [[1, 2, 3], {"a": 1, "b": 2, "c": 3, "absent": 4}])
+@pytest.mark.parametrize(
+    "counts",
+    [[1, 2, 3], {"a": 1, "b": 2, "c": 3, "absent": 4}, pd.Series({"c": 3, "a": 1, "b": 2})],
+)
 def test_prototypes_per_class(counts, iris):
     model = GRLVQ(counts).fit(iris[0], NAMES[iris[1]])
     assert model.prototype_labels_.tolist() == list("abbccc")
@@ -83,7 +86,13 @@ def test_bad_parameters_are_named_and_leave_the_model_as_it_was(params, message,
     before = model.decision_function(iris[0])
     with pytest.raises(ValueError, match=message):
         model.set_params(**params).fit(*iris)
-    assert_array_equal(model.set_params(classwise=True).decision_function(iris[0]), before)
+    assert_array_equal(model.decision_function(iris[0]), before)
+
+
+def test_initial_prototypes_with_other_columns_are_refused(iris):
+    X = pd.DataFrame(iris[0], columns=list("abcd"))
+    with pytest.raises(ValueError, match="in the same order"):
+        GLVQ(1, initial_prototypes=X.iloc[::50, ::-1]).fit(X, iris[1])
 
 
 def test_the_same_point_under_two_labels(model, iris):

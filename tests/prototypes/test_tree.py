@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import TunedThresholdClassifierCV, train_test_split
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, Normalizer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -111,6 +111,20 @@ def test_a_frozen_model_is_not_refitted(iris):
 def test_models_that_give_no_rules_are_refused(estimator, message, iris):
     with pytest.raises(ValueError, match=message):
         PrototypeTreeClassifier(estimator).fit(*iris)
+
+
+def test_a_frozen_search_is_taken_but_not_labels_that_it_never_saw(iris):
+    X, y = iris
+    search = FrozenEstimator(GridSearchCV(GRLVQ(), {"alpha": [0, 1]}, cv=2).fit(X, y))
+    assert PrototypeTreeClassifier(search).fit(X, y).fidelity_ > 0.9
+    with pytest.raises(ValueError, match="none of the frozen"):
+        PrototypeTreeClassifier(search).fit(X, y.astype(str))
+
+
+def test_an_outlier_does_not_blur_the_cuts(wine):
+    X, X_test, y, y_test = wine
+    X[5] *= 1000
+    assert PrototypeTreeClassifier().fit(X, y).score(X_test, y_test) > 0.85
 
 
 def test_names_and_units(iris):
