@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap, to_rgba_array
 from sklearn.compose import ColumnTransformer
 from sklearn.inspection import DecisionBoundaryDisplay
 
@@ -125,14 +126,12 @@ class MarginDisplay(Display):
         pair = find_pair(features, names)
         xx0, xx1 = np.meshgrid(*(_axis(rows[:, k], grid_resolution) for k in pair))
         winners, leads = _evaluate(parts, rows.mean(axis=0), pair, xx0, xx1)
-        n_classes = len(model.classes_)
         note = "\n(other features at their means)" if len(names) > 2 else ""
         boundary = DecisionBoundaryDisplay(
             xx0=xx0,
             xx1=xx1,
-            n_classes=n_classes,
+            n_classes=2,  # with two, it leaves the colours to `plot`
             response=winners,
-            multiclass_colors=[color(k) for k in range(n_classes)],
             xlabel=literal(names[pair[0]]) + note,
             ylabel=literal(names[pair[1]]),
         )
@@ -148,11 +147,16 @@ class MarginDisplay(Display):
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw on `ax`, or else on a new figure, and return the display."""
         ax, n_classes = self._open(ax), len(self.classes)
-        # For two classes the display passes its keywords on, and for more it has its own colours.
-        fill = (
-            {"levels": [-0.5, 0.5, 1.5], "colors": [color(0), color(1)]} if n_classes == 2 else {}
+        tints = ListedColormap(1 - 0.15 * (1 - to_rgba_array([color(k) for k in range(n_classes)])))
+        self.boundary.plot(
+            "pcolormesh",
+            ax,
+            cmap=tints,
+            vmin=-0.5,
+            vmax=n_classes - 0.5,
+            zorder=-1,
+            rasterized=True,
         )
-        self.boundary.plot(ax=ax, alpha=0.15, zorder=-1, **fill)
         leads: Any = [] if self.leads is None else self.leads
         self._contours(leads, 0, "-")
         self.margins_ = self._contours(leads, 1, "--")

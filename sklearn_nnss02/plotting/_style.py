@@ -85,6 +85,7 @@ def add_legend(ax: Axes, entries: Iterable[Entry], **placement: Any) -> None:
     if not placement and len(entries) > _MAX_ENTRIES_INSIDE:
         n_columns = -(-len(entries) // _ENTRIES_PER_COLUMN)
         placement = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": n_columns}
+    placement.setdefault("loc", "best")  # left to the default, it warns on a busy machine
     if entries:
         labels, handles = zip(*entries, strict=True)
         ax.legend(handles, map(literal, labels), fontsize="small", **placement)

@@ -73,6 +73,8 @@ def test_many_classes():
     display = MarginDisplay.from_estimator(KernelSVC().fit(X, y), X, y, grid_resolution=20)
     assert len(offsets(display.scatter_)) == len(X)
     assert display.margins_ == []
+    dots = np.array([each.get_facecolor()[0] for each in display.scatter_])
+    assert_allclose(display.boundary.surface_.to_rgba(np.arange(60)), 0.85 + 0.15 * dots)
 
 
 def test_mistakes_are_named():
