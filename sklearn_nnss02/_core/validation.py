@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
@@ -30,14 +31,26 @@ def check_predict_input(estimator: Any, X: Any, **options: Any) -> Any:
     """Return float X of the fitted width and names. `options` go to `validate_data`."""
     options.setdefault("dtype", FLOATS)
     fitted = vars(estimator)
-    if (
-        _is_plain(X, options["dtype"])
-        and X.shape[1] == fitted.get("n_features_in_")
-        and "feature_names_in_" not in fitted
-    ):
+    is_plain = _is_plain(X, options["dtype"]) or _is_plain_csr(X, options)
+    if "feature_names_in_" in fitted:
+        values = _small_frame_values(X, fitted["feature_names_in_"])
+        if _is_plain(values, options["dtype"]):
+            return values
+    elif is_plain and X.shape[1] == fitted.get("n_features_in_"):
         return X
     check_is_fitted(estimator)
     return validate_data(estimator, X, reset=False, **options)
+
+
+def _small_frame_values(X: Any, names: np.ndarray) -> np.ndarray | None:
+    """Return the values of a frame with these columns, if converting it in vain costs little."""
+    is_frame = hasattr(X, "columns") and hasattr(X, "to_numpy")
+    return X.to_numpy() if is_frame and len(X) <= 1000 and list(X.columns) == list(names) else None
+
+
+def _is_plain_csr(X: Any, options: dict[str, Any]) -> bool:
+    is_wanted = sparse.issparse(X) and X.format == options.get("accept_sparse") == "csr"
+    return is_wanted and X.ndim == 2 and _is_plain(X.data[None], options["dtype"])
 
 
 def _is_plain(X: Any, dtype: Any) -> bool:
