@@ -8,7 +8,6 @@ weights until the validation loss rises severely, and keeps the smallest good ne
 
 import matplotlib.pyplot as plt
 import numpy as np
-from sklearn_nnss02.plotting import NetworkDisplay, PruningDisplay
 
 from sklearn_nnss02 import (
     MagnitudePruner,
@@ -17,6 +16,7 @@ from sklearn_nnss02 import (
     OBSPruner,
     SkeletonizationPruner,
 )
+from sklearn_nnss02.plotting import NetworkDisplay, PruningDisplay
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(3000, 10))

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.special import log_expit, log_softmax
+from scipy.special import expit, log_expit, log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.metaestimators import available_if
@@ -31,6 +31,7 @@ from sklearn_nnss02.neural_network.base import (
     Solver,
 )
 from sklearn_nnss02.neural_network.docstrings import with_shared_docs
+from sklearn_nnss02.neural_network.inference import softmax_rows
 from sklearn_nnss02.neural_network.network import Samples
 from sklearn_nnss02.neural_network.pruners import PruningCallback
 from sklearn_nnss02.objective import losses
@@ -174,19 +175,19 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the (n_samples, n_classes) probabilities, in the order of ``classes_``."""
-        scores = self._class_scores(X)
-        return losses.expected_target(self._loss(), scores).T.copy()
+        raw, dtype = self._raw_outputs(X)
+        if self._is_multilabel:
+            return expit(raw, dtype=dtype)
+        probabilities = np.empty((len(raw), len(self.classes_)), dtype)
+        softmax_rows(raw, probabilities)
+        return probabilities
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the logarithm of `predict_proba`, finite even where that rounds to zero."""
-        scores = self._class_scores(X)
-        is_softmax = self.out_activation_ == "softmax"
-        return (log_softmax(scores, axis=0) if is_softmax else log_expit(scores)).T.copy()
-
-    def _class_scores(self, X: Any) -> np.ndarray:
         raw, dtype = self._raw_outputs(X)
-        scores = raw.T.astype(dtype, order="C")
-        return np.concatenate([-scores, scores]) if len(scores) == 1 else scores
+        scores = (np.hstack([-raw, raw]) if raw.shape[1] == 1 else raw).astype(dtype)
+        is_softmax = self.out_activation_ == "softmax"
+        return log_softmax(scores, axis=1) if is_softmax else log_expit(scores)
 
     def _loss(self) -> Loss:
         kind = losses.MULTINOMIAL if self.out_activation_ == "softmax" else losses.LOGISTIC

@@ -95,9 +95,7 @@ def assess(network: Network, samples: Samples, settings: Settings) -> Evidence:
 
 def spectrum(network: Network, samples: Samples) -> tuple[np.ndarray, np.ndarray]:
     """Return eigenvalues of H among the weights, and how many of all each one stands for."""
-    is_weight = network.mask.copy()
-    for layer in network.split(is_weight):
-        layer[-1] = False
+    is_weight = network.is_weight
     if network.mask.sum() <= _EXACT_LIMIT:
         chosen = is_weight[network.mask]
         values = np.linalg.eigvalsh(

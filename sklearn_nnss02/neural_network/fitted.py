@@ -170,9 +170,10 @@ class FittedNetwork(BaseEstimator, ABC):
             each unit that feeds the layer.
         """
         check_is_fitted(self)
-        samples = self._checked_samples(X, y, sample_weight)
+        network, samples = self._network(), self._checked_samples(X, y, sample_weight)
+        network.decay = self.alpha_ * self._settings(self.alpha_).penalty_scale(samples)
         with serial_blas():
-            return (pruner or self.pruner or OBDPruner()).saliency(self._network(), samples)
+            return (pruner or self.pruner or OBDPruner()).saliency(network, samples)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_layers" in vars(self)

@@ -7,9 +7,10 @@ from scipy import sparse
 
 from sklearn_nnss02._core.jit import jit, readonly
 from sklearn_nnss02._core.threads import thread_map
+from sklearn_nnss02._core.vectormath import exp
 from sklearn_nnss02.neural_network.activations import ACTIVATIONS, IDENTITY, activate
 from sklearn_nnss02.neural_network.products import apply_weights, transpose
-from sklearn_nnss02.neural_network.simd import combine_rows
+from sklearn_nnss02.neural_network.simd import as_matrix, combine_rows
 
 # Either an (n_in, n_out) array, or a dict of the "shape", "data", "indices" and "indptr" of its
 # compressed sparse columns.
@@ -157,6 +158,30 @@ def _through_sparse(
         transpose(sums, matrix[start : start + width])
     activate(kind, out)
     return matrix
+
+
+@jit
+def softmax_rows(raw: np.ndarray, out: np.ndarray) -> None:
+    """Set `out` to each row's softmax, in the precision of `out`. A lone column is the log odds."""
+    n_rows, n_classes = out.shape
+    first = n_classes - raw.shape[1]
+    for i in range(n_rows):
+        largest = out[i, 0] = 0 if first else raw[i, 0]
+        for k in range(first, n_classes):
+            out[i, k] = raw[i, k - first]
+            largest = out[i, k] if out[i, k] > largest else largest
+        for k in range(n_classes):
+            out[i, k] -= largest
+    flat = as_matrix(out, 0, 1, out.size)[0]  # a single loop vectorises for few classes too
+    for i in range(len(flat)):
+        flat[i] = exp(flat[i])
+    for i in range(n_rows):
+        mass = 0.0
+        for k in range(n_classes):
+            mass += out[i, k]
+        scale = 1 / mass
+        for k in range(n_classes):
+            out[i, k] *= scale
 
 
 @jit

@@ -49,7 +49,11 @@ class Network:
         The hidden units' function.
     loss : Loss
         The error function.
+    decay : float
+        The factor of ½|w|² beside the mean loss in the objective.
     """
+
+    decay = 0.0
 
     def __init__(
         self, coefs: list[Any], intercepts: list[Any], activation: str, loss: Loss, dtype: Any
@@ -88,6 +92,14 @@ class Network:
         return [layer[:-1] for layer in self.split(self.mask)]
 
     @property
+    def is_weight(self) -> np.ndarray:
+        """A copy of `mask` that is false for the biases."""
+        flat = self.mask.copy()
+        for layer in self.split(flat):
+            layer[-1] = False
+        return flat
+
+    @property
     def n_weights(self) -> int:
         """The number of connections left, biases apart."""
         return sum(int(np.count_nonzero(mask)) for mask in self.masks)
@@ -118,7 +130,7 @@ class Network:
                 arrays[level] = arrays[level][np.append(alive, True)]
         coefs, intercepts = [m[:-1] for m in layers], [m[-1] for m in layers]
         network = Network(coefs, intercepts, self.activation, self.loss, self.parameters.dtype)
-        network.mask = np.concatenate([mask.ravel() for mask in masks])
+        network.mask, network.decay = np.concatenate([mask.ravel() for mask in masks]), self.decay
         return network
 
     def _fold_constant_units(self, layers: list[np.ndarray], masks: list[np.ndarray]) -> None:

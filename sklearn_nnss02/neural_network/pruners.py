@@ -164,9 +164,10 @@ class OBSPruner(PruningCallback):
 
     The saliency is :math:`w_i^2 / (2 [H^{-1}]_{ii})`, and the correction is
     :math:`-w_i H^{-1} e_i / [H^{-1}]_{ii}` (Hassibi and Stork, "Second order derivatives for
-    network pruning: Optimal Brain Surgeon", 1993). Up to 1,000 parameters H is the full
-    Gauss-Newton Hessian and biases are pruned too, as in the paper. Above, H has a block for each
-    neuron, of at most 128 weights. It takes the parameters of :class:`PruningCallback`.
+    network pruning: Optimal Brain Surgeon", 1993). H is the Gauss-Newton Hessian of the mean loss
+    plus the weight decay. Up to 1,000 parameters it is whole and biases are pruned too, as in the
+    paper. Above, it has a block for each neuron, of at most 128 weights. The pruner takes the
+    parameters of :class:`PruningCallback`.
 
     Examples
     --------
@@ -180,7 +181,7 @@ class OBSPruner(PruningCallback):
     """
 
     def saliency(self, network: Network, samples: Samples) -> list[np.ndarray]:
-        """Return the predicted rise of the loss if a weight is removed and the rest corrected."""
+        """Return the predicted rise of F if a weight is removed and the rest are corrected."""
         flat = surgeon.saliencies(network, surgeon.inverse_blocks(network, samples))
         return [layer[:-1] for layer in network.split(flat)]
 

@@ -63,6 +63,7 @@ def prune_and_retrain(
 ) -> tuple[Network, dict[str, np.ndarray]]:
     """Return the network to keep and the history. `sparsity` is a share of `n_dense` weights."""
     settings = settings._replace(max_iter=_retrain_iter(pruner, settings, len(samples.weight)))
+    network.decay = settings.alpha * settings.penalty_scale(samples)
     records = [_record(network, samples, judge)]
     tolerance, severe = _thresholds(network, samples, pruner, judge, records[0])
     acceptable = judge.error(records[0]) + tolerance

@@ -20,18 +20,19 @@ Block = tuple[np.ndarray, np.ndarray]
 
 def inverse_blocks(network: Network, samples: Samples) -> list[Block]:
     """Return H⁻¹: whole for a small network, else in blocks that each belong to one neuron."""
-    left = np.flatnonzero(network.mask)
+    # Training minimises the objective, not the loss, so the decay's curvature counts.
+    left, decay = np.flatnonzero(network.mask), network.decay * network.is_weight
     if len(left) <= FULL_LIMIT:
-        return [(left, _invert(sensitivity.curvature_matrix(network, samples)))]
+        return [(left, _invert(sensitivity.curvature_matrix(network, samples), decay[left]))]
     require_memory(8 * BLOCK_SIZE * len(left), "OBSPruner's Hessian", "Use OBDPruner.")
     blocks = sensitivity.curvature_blocks(network, samples, BLOCK_SIZE)
-    return [(places, _invert(curvature)) for places, curvature in blocks]
+    return [(places, _invert(curvature, decay[places])) for places, curvature in blocks]
 
 
-def _invert(curvature: np.ndarray) -> np.ndarray:
+def _invert(curvature: np.ndarray, decay: np.ndarray) -> np.ndarray:
     diagonal = curvature.diagonal()
     # The floor is for weights that no sample depends on.
-    np.fill_diagonal(curvature, diagonal * (1 + DAMPING) + 1e-12)
+    np.fill_diagonal(curvature, diagonal * (1 + DAMPING) + decay + 1e-12)
     factor, _ = lapack.dpotrf(curvature, lower=True)
     lower, _ = lapack.dpotri(factor, lower=True)
     return np.ascontiguousarray(lower + lower.T - np.diag(lower.diagonal()))
@@ -48,10 +49,8 @@ def saliencies(network: Network, blocks: list[Block]) -> np.ndarray:
 def operate(network: Network, samples: Samples, count: int) -> None:
     """Remove `count` parameters. A block loses as many as it has among the least salient."""
     blocks = inverse_blocks(network, samples)
-    is_removable = network.mask.copy()
-    if np.count_nonzero(network.mask) > FULL_LIMIT:
-        for layer in network.split(is_removable):
-            layer[-1] = False
+    is_full = np.count_nonzero(network.mask) <= FULL_LIMIT
+    is_removable = network.mask.copy() if is_full else network.is_weight
     ranking = np.argsort(np.where(is_removable, saliencies(network, blocks), np.inf), kind="stable")
     is_low = np.zeros_like(is_removable)
     is_low[ranking[:count]] = True

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.special import softmax
 
 from sklearn_nnss02.neural_network import inference, noise, products
 from sklearn_nnss02.neural_network.activations import ACTIVATIONS, activate, scale_by_slope
@@ -70,6 +71,17 @@ def test_prediction_through_dense_and_sparse_layers(n_rows, density, container):
     assert_array_equal(inference.dense_layer(layers[0]), coefs[0])
     actual = inference.raw_outputs(container(X), layers, biases, "tanh")
     assert_allclose(actual, forward(coefs, biases, "tanh", X), atol=2e-4)
+
+
+@DTYPES
+@pytest.mark.parametrize("n_outputs", [1, 3, 200])
+@pytest.mark.parametrize("size", [1, 1e30])
+def test_softmax(n_outputs, size, dtype):
+    raw = (size * np.random.default_rng(0).normal(size=(37, n_outputs))).astype("f")
+    scores = (np.hstack([0 * raw, raw]) if n_outputs == 1 else raw).astype(float)
+    actual = np.empty(scores.shape, dtype)
+    inference.softmax_rows(raw, actual)
+    assert_allclose(actual, softmax(scores, axis=1), rtol=20 * np.finfo(dtype).eps, atol=1e-30)
 
 
 def test_every_order_of_rows_is_equally_likely():

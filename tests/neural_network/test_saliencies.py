@@ -9,6 +9,7 @@ from scipy.special import softmax
 from sklearn_nnss02 import (
     MagnitudePruner,
     MLPClassifier,
+    MLPRegressor,
     OBDPruner,
     OBSPruner,
     SkeletonizationPruner,
@@ -89,6 +90,16 @@ def test_obs_predicts_and_performs_the_refit_without_a_weight(shape, monkeypatch
     left = network.split(network.mask)[0][:, unit]
     refit = np.linalg.lstsq(design[:, left], samples.target[:, unit])[0]
     assert_allclose(network.split(network.parameters)[0][left, unit], refit, atol=1e-7)
+
+
+def test_obs_predicts_the_rise_of_a_penalised_objective(monkeypatch):
+    monkeypatch.setattr(surgeon, "DAMPING", 0)
+    X, y = problem("regression")
+    options = {"solver": "lbfgs", "alpha": 50, "tol": 1e-12, "dtype": "float64"}
+    model = MLPRegressor(hidden_layer_sizes=(), **options).fit(X, y)
+    predicted, before = model.saliencies(X, y, pruner=OBSPruner())[0][0, 0], model.objective(X, y)
+    after = model.fit(X[:, 1:], y).objective(X[:, 1:], y)
+    assert after.total - before.total == pytest.approx(predicted, rel=1e-3)
 
 
 def test_relevance_is_minus_the_absolute_error_s_derivative_by_a_gate():

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_classification
@@ -172,6 +173,32 @@ def test_threads_change_nothing():
     for fit in fits:
         assert_array_equal(flat_weights(fit), expected)
     assert np.float32(1e-38) / np.float32(100) > 0  # denormals are back
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "lbfgs"}, {"alpha": "evidence"}], ids=str)
+def test_ctrl_c_ends_a_fit_that_would_take_hours(options, interrupt_after):
+    X, y = problem("multiclass", 20_000, 100)
+    model = MLPClassifier((500, 500), tol=0, max_iter=10**6, n_iter_no_change=10**6, **options)
+    interrupt_after(0.3)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, sparse.csr_array])
+def test_one_row_of_a_frame_or_sparse_matrix_is_still_checked(container):
+    def wrap(X):
+        return container(X).add_prefix("x") if container is pd.DataFrame else container(X)
+
+    X, y = problem("binary")
+    model = MLPClassifier(max_iter=1).fit(wrap(X), y)
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(wrap(X[:1] * np.nan))
+    with pytest.raises(ValueError, match="feature"):
+        model.predict(wrap(X[:1, 1:]))
+    with pytest.raises(ValueError, match="0 sample"):
+        model.predict(wrap(X[:0]))
 
 
 def test_containers_and_layouts_give_the_same_model():
