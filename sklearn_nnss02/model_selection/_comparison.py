@@ -68,5 +68,6 @@ class Comparison:
 
 
 def _with_error(mean: float, error: float) -> str:
-    style = ".3f" if abs(mean) < 10 and abs(mean) + error > 0.01 else ".4g"
-    return f"{mean:{style}} ± {error:{style}}"
+    if 0.001 < abs(mean) < 1e6:
+        return f"{mean:,.3f} ± {error:,.3f}"
+    return f"{mean:.4g} ± {error:.2g}"

@@ -27,6 +27,8 @@ class Contender(NamedTuple):
     pruner: OBDPruner | None = None
 
 
+# An epoch of a small table is only a few steps, and the default rate needs thousands of them.
+_UNTIL_CONVERGED: Any = {"early_stopping": True, "learning_rate_init": 0.005, "max_iter": 1000}
 _NETWORK_ALPHAS = [10, 1, 1e-1, 1e-2, 1e-3]
 _SVM_ALPHAS = [10, 1, 1e-1, 1e-2, 1e-3]
 _RELEVANCE_ALPHAS = [1, 1e-1, 1e-2, 1e-3, 0]
@@ -34,7 +36,7 @@ _GLM_ALPHAS = [1e4, 1e3, 100, 10, 1, 1e-1, 1e-2, 1e-3]
 
 
 def classifiers(seed: int) -> list[Contender]:
-    network = MLPClassifier(early_stopping=True, random_state=seed)
+    network = MLPClassifier(**_UNTIL_CONVERGED, random_state=seed)
     return [
         Contender("MLPClassifier", network, _NETWORK_ALPHAS, OBDPruner()),
         Contender("KernelSVC", KernelSVC(), _SVM_ALPHAS),
@@ -46,7 +48,7 @@ def classifiers(seed: int) -> list[Contender]:
 
 
 def regressors(seed: int) -> list[Contender]:
-    network = MLPRegressor(early_stopping=True, random_state=seed)
+    network = MLPRegressor(**_UNTIL_CONVERGED, random_state=seed)
     # The SVM's C and ε are in the target's units.
     svm = TransformedTargetRegressor(KernelSVR(), transformer=StandardScaler(), check_inverse=False)
     return [
