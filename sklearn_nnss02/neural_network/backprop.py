@@ -7,13 +7,21 @@ the cache. The tasks of one phase are independent, so threads can share them.
 A *level* is a set of units, from the inputs (0) to the outputs; layer l joins levels l and l + 1.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02.neural_network import noise
 from sklearn_nnss02.neural_network.activations import activate, scale_by_slope
+from sklearn_nnss02.neural_network.job import (
+    ADAM,
+    NESTEROV,
+    SUM_GRADIENTS,
+    Model,
+    Noise,
+    Plan,
+    Rows,
+    Rule,
+)
 from sklearn_nnss02.neural_network.processor import (
     flush_denormals,
     increment,
@@ -22,71 +30,18 @@ from sklearn_nnss02.neural_network.processor import (
 )
 from sklearn_nnss02.neural_network.products import apply_weights, multiply, transpose
 from sklearn_nnss02.neural_network.simd import as_matrix, combine_rows
-from sklearn_nnss02.objective.losses import Loss, loss_and_gradient
+from sklearn_nnss02.objective.losses import loss_and_gradient
 from sklearn_nnss02.optimize.first_order import adam_rate, adam_step, momentum_step
-
-ADAM, MOMENTUM, NESTEROV, SUM_GRADIENTS = range(4)
 
 # These kernels only borrow arrays, and counting references to them would take a third of a small
 # step. Python never calls them, and an entry point for it would double their compilation.
 _task = jit(_nrt=False, no_cpython_wrapper=True)
 
 
-class Model(NamedTuple):
-    """A network and the terms of its objective."""
-
-    sizes: np.ndarray
-    layer_starts: np.ndarray
-    parameters: np.ndarray
-    mask: np.ndarray  # empty if nothing is pruned
-    activation: int
-    loss: Loss
-    alpha: float
-    dropout: float
-    curvature: float
-    probe_sizes: np.ndarray
-
-
-class Rows(NamedTuple):
-    """Training data. X is either `dense` or in CSR form, and the other form is empty."""
-
-    dense: np.ndarray
-    values: np.ndarray
-    indices: np.ndarray
-    indptr: np.ndarray
-    target: np.ndarray
-    weight: np.ndarray
-
-
-class Plan(NamedTuple):
-    """How a step is cut into tasks, and the buffers that they share."""
-
-    batch_size: int
-    part_size: int
-    patience: int  # the spins of a wait after which the awaited thread must have lost its core
-    n_copies: int  # of each row: three where the curvature is probed
-    stays_sparse: bool  # the first layer reads CSR rows; otherwise they are made dense
-    blocks: np.ndarray  # layer, first row, end row; a layer's last row is its bias
-    level_starts: np.ndarray
-    outputs: np.ndarray
-    deltas: np.ndarray
-    ones: np.ndarray
-
-
-class Rule(NamedTuple):
-    """An update rule and its state. `SUM_GRADIENTS` only adds the gradients to moments[0]."""
-
-    method: int
-    moments: np.ndarray
-    rate: float = 0.0
-    beta_1: float = 0.0  # or the momentum
-    beta_2: float = 0.0
-    epsilon: float = 0.0
-
-
 @jit(_nrt=False)
 def run_steps(
     model: Model,
+    terms: Noise | None,
     rows: Rows,
     plan: Plan,
     rule: Rule,
@@ -123,7 +78,7 @@ def run_steps(
                 noise.draw(noise.draw(seed, first_step + step), task),
             )
             part = batch[start : start + plan.part_size]
-            value = _propagate(model, rows, plan, part, start, mass, key, scratch)
+            value = _propagate(model, terms, rows, plan, part, start, mass, key, scratch)
         else:
             block = plan.blocks[task - n_parts]
             _block_gradient(model, rows, plan, batch, block, scratch)
@@ -144,6 +99,7 @@ def _mass(weight: np.ndarray, batch: np.ndarray) -> float:
 @jit(inline="always")  # each level of calls compiles all that lies below it once more
 def _propagate(
     model: Model,
+    terms: Noise | None,
     rows: Rows,
     plan: Plan,
     part: np.ndarray,
@@ -157,15 +113,15 @@ def _propagate(
     if not plan.stays_sparse:
         inputs = as_matrix(plan.outputs, first * model.sizes[0], count, model.sizes[0])
         _gather(rows, part, inputs)
-        if model.curvature:
-            noise.add_probes(inputs, model.probe_sizes, seed)
-    _forward(model, rows, plan, part, first, seed)
+        if terms is not None and terms.curvature:
+            noise.add_probes(inputs, terms.probe_sizes, seed)
+    _forward(model, terms, rows, plan, part, first, seed)
     n_outputs = model.sizes[-1]
     start = plan.level_starts[-1] + first * n_outputs
     outputs = as_matrix(plan.outputs, start, count, n_outputs)
     deltas = as_matrix(plan.deltas, start, count, n_outputs)
-    value = _output_deltas(model, rows, part, mass, outputs, deltas, scratch)
-    _backward(model, plan, first, count, scratch)
+    value = _output_deltas(model, terms, rows, part, mass, outputs, deltas, scratch)
+    _backward(model, terms, plan, first, count, scratch)
     return value
 
 
@@ -184,7 +140,15 @@ def _gather(rows: Rows, part: np.ndarray, inputs: np.ndarray) -> None:
 
 
 @_task
-def _forward(model: Model, rows: Rows, plan: Plan, part: np.ndarray, first: int, seed: int) -> None:
+def _forward(
+    model: Model,
+    terms: Noise | None,
+    rows: Rows,
+    plan: Plan,
+    part: np.ndarray,
+    first: int,
+    seed: int,
+) -> None:
     count, n_layers = plan.n_copies * len(part), len(model.sizes) - 1
     for layer in range(n_layers):
         n_in, n_out = model.sizes[layer], model.sizes[layer + 1]
@@ -203,13 +167,14 @@ def _forward(model: Model, rows: Rows, plan: Plan, part: np.ndarray, first: int,
         if layer < n_layers - 1:
             hidden = plan.outputs[start : start + count * n_out]
             activate(model.activation, hidden)
-            if model.dropout:
-                noise.drop_units(hidden, model.dropout, noise.draw(seed, -layer - 1), plan.n_copies)
+            if terms is not None and terms.dropout:
+                noise.drop_units(hidden, terms.dropout, noise.draw(seed, -layer - 1), plan.n_copies)
 
 
 @_task
 def _output_deltas(
     model: Model,
+    terms: Noise | None,
     rows: Rows,
     part: np.ndarray,
     mass: float,
@@ -230,13 +195,15 @@ def _output_deltas(
     transpose(outputs[:n_rows], raw)
     value = loss_and_gradient(model.loss, raw, target, weight, gradient)
     transpose(gradient, deltas[:n_rows])
-    if model.curvature:
-        value += noise.curvature_penalty(outputs, weight, model.curvature, deltas)
+    if terms is not None and terms.curvature:
+        value += noise.curvature_penalty(outputs, weight, terms.curvature, deltas)
     return value
 
 
 @_task
-def _backward(model: Model, plan: Plan, first: int, count: int, scratch: np.ndarray) -> None:
+def _backward(
+    model: Model, terms: Noise | None, plan: Plan, first: int, count: int, scratch: np.ndarray
+) -> None:
     for layer in range(len(model.sizes) - 2, 0, -1):
         n_in, n_out = model.sizes[layer], model.sizes[layer + 1]
         flipped = as_matrix(scratch, 0, n_out, n_in)
@@ -246,8 +213,8 @@ def _backward(model: Model, plan: Plan, first: int, count: int, scratch: np.ndar
         multiply(above, flipped, flipped[0, :0], as_matrix(plan.deltas, start, count, n_in))
         stop = start + count * n_in
         outputs, deltas = plan.outputs[start:stop], plan.deltas[start:stop]
-        if model.dropout:
-            noise.scale_by_dropped_slope(model.activation, outputs, deltas, model.dropout, scratch)
+        if terms is not None and terms.dropout:
+            noise.scale_by_dropped_slope(model.activation, outputs, deltas, terms.dropout, scratch)
         else:
             scale_by_slope(model.activation, outputs, deltas)
 

@@ -195,6 +195,11 @@ class BaseMLP(FittedNetwork, CallbackSupportMixin):
 
     def _resumed_network(self) -> Network:
         network, self._memory = self._network(), self._memory.copy()
+        if self.pruning_history_ is None and network.sizes != self._sizes(network.sizes[0]):
+            raise ValueError(
+                f"The fitted network has hidden layers of {network.sizes[1:-1]} units, and cannot "
+                f"go on with hidden_layer_sizes={self.hidden_layer_sizes}."
+            )
         stored = self._memory["moments"]
         if stored is not None and stored.shape[1] == np.count_nonzero(network.mask):
             self._memory["moments"] = np.zeros((len(stored), len(network.mask)), stored.dtype)

@@ -12,8 +12,9 @@ from sklearn_nnss02._core.jit import readonly
 from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.threads import raise_if_cancelled, thread_count, thread_map
 from sklearn_nnss02.neural_network.activations import ACTIVATIONS
-from sklearn_nnss02.neural_network.backprop import Model, Plan, Rows, Rule, run_steps
+from sklearn_nnss02.neural_network.backprop import run_steps
 from sklearn_nnss02.neural_network.inference import csr_arrays
+from sklearn_nnss02.neural_network.job import Model, Noise, Plan, Rows, Rule
 from sklearn_nnss02.neural_network.network import Network, Samples
 from sklearn_nnss02.neural_network.noise import PROBE_SIZE
 
@@ -57,10 +58,10 @@ class Passes:
             ACTIVATIONS[network.activation],
             network.loss,
             float(alpha),
-            float(dropout),
-            float(curvature),
-            (PROBE_SIZE * _spreads(X) if curvature else np.empty(0)).astype(dtype),
         )
+        probe_sizes = (PROBE_SIZE * _spreads(X) if curvature else np.empty(0)).astype(dtype)
+        is_noisy = dropout or curvature
+        self.noise = Noise(float(dropout), float(curvature), probe_sizes) if is_noisy else None
         self.rows = _rows(samples, dtype)
         is_thin = sparse.issparse(X) and X.nnz < _EXPANDED_DENSITY * X.shape[0] * X.shape[1]
         self.step_work = len(network.parameters) * (batch_size + _UPDATE_ROWS)
@@ -99,7 +100,8 @@ class Passes:
             is_large = self.step_work > max(_THREADED_STEP, _THREADED_CALL * batch_size / len(rows))
             n_threads = min(thread_count(), self.n_tasks - len(self.plan.blocks)) if is_large else 1
             counters = np.zeros((3, 16), np.int64)  # a cache line apart
-            arguments = (self.model, self.rows, self.plan, rule, rows, seed, first_step + step)
+            inputs = (self.model, self.noise, self.rows, self.plan, rule)
+            arguments = (*inputs, rows, seed, first_step + step)
             if n_threads == 1:
                 run_steps(*arguments, counters, totals, self.scratch)
             else:

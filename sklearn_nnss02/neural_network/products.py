@@ -23,9 +23,14 @@ _tall_1, _tall_2, _tall_3 = (product_tile(TILE_ROWS, n) for n in (1, 2, 3))
 _short_1, _short_2, _short_3 = (product_tile(_SHORT, n) for n in (1, 2, 3))
 
 
-@jit
+@jit(inline="always")
 def multiply(left: np.ndarray, right: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
     """Set `out` to left @ right + bias. Only `left` may be strided; `bias` may be empty."""
+    _multiply(left[:, :], right, bias, out)  # the slice counts as strided, so this compiles once
+
+
+@jit(no_cpython_wrapper=True)
+def _multiply(left: np.ndarray, right: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
     n_rows, n_columns = out.shape
     lanes = VECTOR_BYTES // out.itemsize
     for column in range(0, n_columns, TILE_VECTORS * lanes):
@@ -46,7 +51,7 @@ def multiply(left: np.ndarray, right: np.ndarray, bias: np.ndarray, out: np.ndar
                 _short_1(left, right, bias, out, row, column)
 
 
-@jit
+@jit(inline="always")
 def apply_weights(rows: np.ndarray, weights: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
     """Do `multiply` for contiguous rows. A single column would leave its vectors nearly empty."""
     if len(bias) > 1:

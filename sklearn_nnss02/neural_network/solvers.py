@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_nnss02.neural_network import backprop
+from sklearn_nnss02.neural_network import job
 from sklearn_nnss02.neural_network.network import Network, Samples
 from sklearn_nnss02.neural_network.noise import permute
 from sklearn_nnss02.neural_network.passes import Passes
@@ -81,10 +81,10 @@ class Stochastic:
         if settings.solver == "adam":
             epsilon = max(float(settings.epsilon), float(np.finfo(dtype).tiny))
             betas = float(settings.beta_1), float(settings.beta_2)
-            self.rule = backprop.Rule(backprop.ADAM, moments, 0.0, *betas, epsilon)
+            self.rule = job.Rule(job.ADAM, moments, 0.0, *betas, epsilon)
         else:
-            method = backprop.NESTEROV if settings.nesterovs_momentum else backprop.MOMENTUM
-            self.rule = backprop.Rule(method, moments, 0.0, float(settings.momentum))
+            method = job.NESTEROV if settings.nesterovs_momentum else job.MOMENTUM
+            self.rule = job.Rule(method, moments, 0.0, float(settings.momentum))
 
     @property
     def rate(self) -> float:
@@ -132,7 +132,7 @@ class FullBatch:
         """Return the objective at the network's weights, with any curvature term in the loss."""
         network, decay = self.network, Quadratic()
         gradient = np.zeros_like(network.parameters)
-        rule = backprop.Rule(backprop.SUM_GRADIENTS, gradient[None])
+        rule = job.Rule(job.SUM_GRADIENTS, gradient[None])
         loss, penalty = self.passes.run(rule, self.order, self.seed, 0), 0.0
         for coef, slope in zip(network.coefs, network.split(gradient), strict=True):
             penalty += self.scale * decay.value(coef)

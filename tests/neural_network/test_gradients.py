@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from sklearn_nnss02.neural_network import Network, Samples, backprop
+from sklearn_nnss02.neural_network import Network, Samples, job
 from sklearn_nnss02.neural_network.passes import Passes
 from sklearn_nnss02.objective import losses
 from sklearn_nnss02.objective.losses import Loss
@@ -26,9 +26,7 @@ def check_gradient(network, samples, alpha=0.3, dropout=0.0, curvature=0.0):
     passes = Passes(network, samples, 10, alpha=alpha, dropout=dropout, curvature=curvature)
 
     def total(gradient):
-        return passes.run(
-            backprop.Rule(backprop.SUM_GRADIENTS, gradient[None]), np.arange(23), 7, 0
-        )
+        return passes.run(job.Rule(job.SUM_GRADIENTS, gradient[None]), np.arange(23), 7, 0)
 
     gradient = np.zeros_like(network.parameters)
     total(gradient)

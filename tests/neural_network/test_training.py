@@ -66,6 +66,14 @@ def test_ten_warm_starts_equal_one_fit_of_ten_epochs(kind, options):
     assert stepwise.loss_curve_ == once.loss_curve_
 
 
+@pytest.mark.parametrize(("sizes", "shift", "message"), [(7, 0, r"\[5\] units"), (5, 1, "classes")])
+def test_a_warm_start_refuses_another_network(sizes, shift, message):
+    X, y = problem("binary")
+    model = MLPClassifier(5, max_iter=1, warm_start=True).fit(X, y)
+    with pytest.raises(ValueError, match=message):
+        model.set_params(hidden_layer_sizes=sizes).fit(X, y + shift)
+
+
 def test_divergence_is_an_error_that_leaves_the_previous_model():
     X, y = problem("regression")
     model = MLPRegressor(solver="sgd", learning_rate_init=100)
