@@ -1,11 +1,12 @@
 """The package's one way to compile a kernel, with a disk cache that is safe to share."""
 
+import gc
 import hashlib
 import pickle
 import sys
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -28,10 +29,23 @@ def jit(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     if function is None:
         return partial(jit, **options)
     kernel: Any = numba.njit(function, **{**OPTIONS, "no_cfunc_wrapper": True, **options})
+    kernel.compile = _without_garbage_collection()(kernel.compile)
     # numba raises RuntimeError where no folder is writable; the kernel then stays uncached.
     with suppress(RuntimeError):
         kernel._cache = _KernelCache(function)
     return kernel
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """The compiler makes so many objects that scanning them takes a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def readonly(array: ArrayLike, dtype: DTypeLike | None = None) -> np.ndarray:
