@@ -7,12 +7,12 @@ import numpy as np
 
 from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02.svm.dual import Dual
-from sklearn_nnss02.svm.kernels import Kernel, apply_kernel
+from sklearn_nnss02.svm.kernels import TypedKernel, apply_kernel
 from sklearn_nnss02.svm.row_cache import Clock, assign_slots, store_block
 from sklearn_nnss02.svm.smo import KernelRows
 from sklearn_nnss02.svm.working_set import batch_size, choose_working_set, improve
 
-DenseSource = tuple[Kernel, np.ndarray, np.ndarray, Clock]  # with the points and their norms
+DenseSource = tuple[TypedKernel, np.ndarray, np.ndarray, Clock]  # with the points and their norms
 
 
 @jit
@@ -41,7 +41,7 @@ def run_rounds(
     return n_steps
 
 
-@jit
+@jit(inline="always")
 def _load(source: DenseSource, rows: KernelRows, members: np.ndarray) -> None:
     kernel, points, norms, clock = source
     missing, slots = assign_slots(members, rows.slot, clock)

@@ -10,11 +10,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.threads import raise_if_cancelled
 from sklearn_nnss02.svm.compiled_rounds import run_rounds
 from sklearn_nnss02.svm.dual import Dual, Iterate, extremes, slopes
 from sklearn_nnss02.svm.gram import DenseGram, Gram
-from sklearn_nnss02.svm.kernels import float32_error
+from sklearn_nnss02.svm.kernels import float32_error, typed
 from sklearn_nnss02.svm.row_cache import RowCache
 from sklearn_nnss02.svm.smo import MAX_WORKING_SET, padded
 from sklearn_nnss02.svm.working_set import WorkingSet, batch_size, choose_working_set, improve
@@ -81,6 +82,7 @@ class Decomposition:
         self.memory: np.ndarray = np.empty(0, dtype)
         self.at_hand = np.full(n, -1)
         if capacity >= min(n, _MIN_CACHED_ROWS):
+            require_memory(capacity * padded(n) * itemsize, "The kernel cache", "Lower cache_size.")
             self.cache = RowCache(self.gram, np.empty(capacity * padded(n), dtype), self.n_threads)
             self.at_hand = self.cache.rows.slot
         self.max_size = int(min(max(64, math.sqrt(self.cache_bytes / itemsize)), MAX_WORKING_SET))
@@ -109,7 +111,7 @@ class Decomposition:
         is_small = n <= _COMPILED_ROWS and n * gram.entry_nanoseconds <= _COMPILED_ROW_NANOSECONDS
         is_dense = isinstance(gram, DenseGram)
         if is_small and is_dense and cache and cache.capacity == n and self.dtype is np.float32:
-            source = (gram.kernel, *cache.points, cache.clock)
+            source = (typed(gram.kernel), *cache.points, cache.clock)
             limit = min(max_iter, SLOW_STEPS_PER_ROW * n) - point.n_iter
             n_steps = run_rounds(
                 self.dual, point.beta, point.residual, cache.rows, source, tol, limit

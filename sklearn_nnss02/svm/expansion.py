@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from sklearn_nnss02._core.jit import readonly
+from sklearn_nnss02._core.jit import jit, readonly
 from sklearn_nnss02._core.threads import thread_map
 from sklearn_nnss02.svm.gram import THREADED_NANOSECONDS
-from sklearn_nnss02.svm.kernels import Kernel, dense_sums, float32_error, kernel_values
+from sklearn_nnss02.svm.kernels import Kernel, dense_sums, float32_error, kernel_values, typed
 from sklearn_nnss02.svm.sparse_rows import canonical, sparse_norms, sparse_products, sparse_rows
 
 _TILE_ROWS, _TILE_COLUMNS = 256, 2048
@@ -40,7 +40,7 @@ class Expansion(NamedTuple):
 
     def dense_sums(self, X: np.ndarray, norms: np.ndarray) -> np.ndarray:
         model = map(readonly, (self.vectors, self.norms, self.weights))
-        return dense_sums(self.kernel, X, norms, *model, self.bounds)
+        return dense_sums(typed(self.kernel), X, norms, *model, self.bounds)
 
     def _sparse_sums(self, X: Any) -> np.ndarray:
         rows, vectors, norms = sparse_rows(X), sparse_rows(self.vectors), sparse_norms(X)
@@ -57,7 +57,7 @@ class RoundedExpansion:
 
     def __init__(self, exact: Expansion) -> None:
         # Folding γ into the data keeps it in float32's range.
-        self._centre, self._scale = exact.centre, np.float32(math.sqrt(exact.kernel.gamma))
+        self._centre, self._scale = exact.centre, math.sqrt(exact.kernel.gamma)
         kernel, (vectors, norms) = exact.kernel._replace(gamma=1.0), self._round(exact.vectors)
         weights = exact.weights.astype(np.float32, order="C")
         self._model = Expansion(kernel, vectors, exact.centre, norms, weights, exact.bounds)
@@ -66,14 +66,21 @@ class RoundedExpansion:
         self.mass = group_sums(lambda part: size[None, part], 1, magnitudes, exact.bounds)
 
     def _round(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rounded = np.subtract(X, self._centre, out=np.empty(X.shape, np.float32))
-        rounded *= self._scale
+        rounded = np.empty(X.shape, np.float32)
+        _centre_and_scale(readonly(X, np.float64), readonly(self._centre), self._scale, rounded)
         return rounded, np.vecdot(rounded, rounded)
 
     def sums_and_errors(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         X, norms = self._round(to_dense(X))
         errors = float32_error(self._model.kernel, norms, X.shape[1])[0]
         return self._model.dense_sums(X, norms), errors
+
+
+@jit
+def _centre_and_scale(X: np.ndarray, centre: np.ndarray, scale: float, out: np.ndarray) -> None:
+    for i in range(len(X)):
+        for k in range(len(centre)):
+            out[i, k] = scale * (X[i, k] - centre[k])
 
 
 def to_dense(X: Any) -> np.ndarray:

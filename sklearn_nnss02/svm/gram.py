@@ -7,8 +7,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from sklearn_nnss02._core.jit import jit, readonly
+from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.threads import raise_if_cancelled, thread_map
-from sklearn_nnss02.svm.kernels import LINEAR, RBF, SIGMOID, Kernel, dense_sums, kernel_values
+from sklearn_nnss02.svm.kernels import (
+    LINEAR,
+    RBF,
+    SIGMOID,
+    Kernel,
+    dense_sums,
+    kernel_values,
+    typed,
+)
 from sklearn_nnss02.svm.sparse_rows import SparseRows, sparse_products, sparse_rows
 
 TILE_ENTRIES = 2**16  # a block of this many stays in the level 2 cache
@@ -69,6 +78,7 @@ class Gram(ABC):
     def precomputed(self, n_threads: int) -> "Gram":
         """Compute the whole matrix, from its upper triangle."""
         n, points = len(self), self.points()
+        require_memory(8 * n**2, "The kernel cache", "Lower cache_size.")
         K = np.empty((n, n))
 
         def fill(start: int) -> None:
@@ -153,7 +163,7 @@ class DenseGram(Gram):
         if len(self) < _COMPILED_SUMS_ROWS:
             return super()._weighted_sums(rows, columns, weights)
         return dense_sums(
-            self.kernel, *rows, readonly(columns.values), readonly(columns.norms),
+            typed(self.kernel), *rows, readonly(columns.values), readonly(columns.norms),
             readonly(weights[:, None]), np.array([0, len(weights)]),
         ).ravel()  # fmt: skip
 

@@ -1,11 +1,12 @@
 """Kernel functions, applied to blocks of inner products."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import overload
 
-from sklearn_nnss02._core.jit import jit
+from sklearn_nnss02._core.jit import OPTIONS, jit
 from sklearn_nnss02._core.vectormath import exp
 
 LINEAR, POLY, RBF, SIGMOID = range(4)
@@ -21,22 +22,36 @@ class Kernel(NamedTuple):
     degree: int = 1
 
 
-@jit(inline="always")
+class _Gaussian(NamedTuple):
+    gamma: float
+
+
+TypedKernel = Kernel | _Gaussian
+
+
+def typed(kernel: Kernel) -> TypedKernel:
+    """Give the Gaussian a type of its own, so that compiled code holds only the formula in use."""
+    return _Gaussian(kernel.gamma) if kernel.kind == RBF else kernel
+
+
 def apply_kernel(
-    kernel: Kernel, products: np.ndarray, row_norms: np.ndarray, column_norms: np.ndarray
+    kernel: TypedKernel, products: np.ndarray, row_norms: np.ndarray, column_norms: np.ndarray
 ) -> None:
     """Turn inner products into kernel values, in place. The norms are squared."""
-    if kernel.kind == RBF:
-        _gaussian(products, kernel.gamma, row_norms, column_norms)
-    elif kernel.kind != LINEAR:
-        _polynomial_or_sigmoid(products, kernel)
+    formula = _gaussian if isinstance(kernel, _Gaussian) else _of_products
+    formula(kernel, products, row_norms, column_norms)
+
+
+@overload(apply_kernel, jit_options=OPTIONS, strict=False)
+def _apply_kernel(kernel: Any, products: Any, row_norms: Any, column_norms: Any) -> Any:
+    return (_gaussian if kernel.instance_class is _Gaussian else _of_products).py_func
 
 
 @jit
 def _gaussian(
-    products: np.ndarray, gamma: float, row_norms: np.ndarray, column_norms: np.ndarray
+    kernel: _Gaussian, products: np.ndarray, row_norms: np.ndarray, column_norms: np.ndarray
 ) -> None:
-    real = products.dtype.type
+    real, gamma = products.dtype.type, kernel.gamma
     # Differences of smaller values would be denormal, which is slow on many processors.
     floor, zero = real(0.75 * np.log(np.finfo(real).tiny)), real(0)
     for i in range(len(products)):
@@ -48,7 +63,12 @@ def _gaussian(
 
 
 @jit
-def _polynomial_or_sigmoid(products: np.ndarray, kernel: Kernel) -> None:
+def _of_products(
+    kernel: Kernel, products: np.ndarray, row_norms: np.ndarray, column_norms: np.ndarray
+) -> None:
+    """Apply a kernel that needs no norms: the linear, the polynomial or the sigmoid."""
+    if kernel.kind == LINEAR:
+        return
     real = products.dtype.type
     gamma, coef0, one = real(kernel.gamma), real(kernel.coef0), real(1)
     base = np.empty(products.shape[1], products.dtype)
@@ -72,14 +92,15 @@ def _polynomial_or_sigmoid(products: np.ndarray, kernel: Kernel) -> None:
 def kernel_values(
     kernel: Kernel, products: np.ndarray, row_norms: np.ndarray, column_norms: np.ndarray
 ) -> np.ndarray:
-    """Return `products`, turned into kernel values. It compiles only the kernel in use."""
-    apply_kernel.py_func(kernel, products, row_norms, column_norms)
+    """Return `products`, turned into kernel values."""
+    if kernel.kind != LINEAR:
+        apply_kernel(typed(kernel), products, row_norms, column_norms)
     return products
 
 
 @jit
 def dense_sums(
-    kernel: Kernel,
+    kernel: TypedKernel,
     X: np.ndarray,
     norms: np.ndarray,
     vectors: np.ndarray,

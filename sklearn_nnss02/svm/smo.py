@@ -54,7 +54,7 @@ def _key_kernel(value: Any, index: Any) -> Callable[[Any, Any], Any]:
     return kernel
 
 
-@jit
+@jit(_nrt=False, no_cpython_wrapper=True)
 def _move_and_pick_first(
     residual: np.ndarray, rise: np.ndarray, row_i: np.ndarray, row_j: np.ndarray, step: float
 ) -> int:
@@ -66,7 +66,7 @@ def _move_and_pick_first(
     return best & _INDEX_MASK
 
 
-@jit
+@jit(_nrt=False, no_cpython_wrapper=True)
 def _pick_second(
     residual: np.ndarray,
     fall: np.ndarray,
@@ -89,7 +89,7 @@ def _pick_second(
     return best & _INDEX_MASK, worst & _INDEX_MASK
 
 
-@jit(_nrt=False)
+@jit(_nrt=False, no_cpython_wrapper=True)
 def _locate_row(
     matrix: np.ndarray, slot: np.ndarray, i: int, rows: KernelRows, members: np.ndarray
 ) -> int:
@@ -104,7 +104,7 @@ def _locate_row(
     return slot[i]
 
 
-@jit(inline="always")
+@jit(forceinline=True, no_cpython_wrapper=True)
 def _advance(value: float, step: float, stop: float) -> float:
     """Land exactly on `stop` where only rounding keeps a step from it."""
     return stop if abs(step) >= abs(stop - value) * (1 - 1e-13) else value + step
@@ -136,7 +136,7 @@ class Subproblem(NamedTuple):
     slot: np.ndarray
 
 
-@jit
+@jit(no_cpython_wrapper=True)
 def lay_out(
     dual: Dual,
     beta: np.ndarray,
@@ -176,7 +176,8 @@ def lay_out(
     return sub
 
 
-@jit(_nrt=False)  # without reference counts, which would cost as much as a small step does
+# Reference counts would cost as much as a small step does.
+@jit(_nrt=False, no_cpython_wrapper=True)
 def take_steps(
     sub: Subproblem,
     rows: KernelRows,

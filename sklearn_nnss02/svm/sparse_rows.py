@@ -74,7 +74,7 @@ def _multiply_sparse(A: SparseRows, B: SparseRows, place: np.ndarray, out: np.nd
                 place[A.columns[entry]] = 0
 
 
-@jit
+@jit(no_cpython_wrapper=True)
 def _spread_rows(A: SparseRows, first: int, height: int, place: np.ndarray) -> np.ndarray:
     n_used = 0
     for i in range(first, first + height):
@@ -89,7 +89,7 @@ def _spread_rows(A: SparseRows, first: int, height: int, place: np.ndarray) -> n
     return tile
 
 
-@jit(_nrt=False)
+@jit(_nrt=False, no_cpython_wrapper=True)
 def _combine_rows(
     tile: np.ndarray, place: np.ndarray, B: SparseRows, j: int, scratch: _Scratch
 ) -> None:

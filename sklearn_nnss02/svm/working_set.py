@@ -28,7 +28,7 @@ def batch_size(n_admitted: int) -> int:
     return min(max(32, n_admitted // 3), 256)
 
 
-@jit
+@jit(_nrt=False, no_cpython_wrapper=True)
 def _count_above(scores: np.ndarray, threshold: float) -> int:
     count = 0
     for i in range(len(scores)):
@@ -36,7 +36,7 @@ def _count_above(scores: np.ndarray, threshold: float) -> int:
     return count
 
 
-@jit
+@jit(_nrt=False, no_cpython_wrapper=True)
 def _mark_highest(scores: np.ndarray, quota: int, ceiling: float, chosen: np.ndarray) -> None:
     """Mark the `quota` highest of the positive scores. Bisection is quicker than a sort."""
     low, high = 0.0, 0.0
@@ -91,7 +91,7 @@ def choose_working_set(
     return WorkingSet(members[:count], violation, bias, n_free)
 
 
-@jit
+@jit(_nrt=False, no_cpython_wrapper=True)
 def _subtract_rows(
     residual: np.ndarray, values: np.ndarray, slots: np.ndarray, weights: np.ndarray, count: int
 ) -> None:

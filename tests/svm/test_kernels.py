@@ -7,7 +7,14 @@ from scipy import sparse
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from sklearn_nnss02.svm.hessians import DenseHessian, LowRankHessian
-from sklearn_nnss02.svm.kernels import KINDS, Kernel, dense_sums, float32_error, kernel_values
+from sklearn_nnss02.svm.kernels import (
+    KINDS,
+    Kernel,
+    dense_sums,
+    float32_error,
+    kernel_values,
+    typed,
+)
 from sklearn_nnss02.svm.sparse_rows import sparse_products, sparse_rows
 
 KERNELS = [("rbf", 1), ("sigmoid", 1), *(("poly", degree) for degree in (0, 1, 2, 5))]
@@ -25,7 +32,7 @@ def test_values_sums_and_the_float32_bound(name, degree, n_features):
         K = pairwise_kernels(X, metric=name, filter_params=True, gamma=1 / n_features, coef0=0.5)
     assert_allclose(kernel_values(kernel, X @ X.T, norms, norms), K, rtol=1e-11, atol=1e-13)
 
-    sums = dense_sums(kernel, X, norms, X, norms, weights, np.array([0, 7, 7, 300]))
+    sums = dense_sums(typed(kernel), X, norms, X, norms, weights, np.array([0, 7, 7, 300]))
     expected = [K[:, :7] @ weights[:7], np.zeros((300, 2)), K[:, 7:] @ weights[7:]]
     assert_allclose(sums, expected, rtol=1e-9, atol=1e-11)
 
