@@ -161,7 +161,9 @@ class KernelMachine(BaseEstimator):
                 stacklevel=5,
             )
 
-    def _store_linear_weights(self, combine: Callable[[np.ndarray], np.ndarray]) -> None:
+    def _store_linear_weights(
+        self, combine: Callable[[np.ndarray], np.ndarray], known: dict[int, np.ndarray]
+    ) -> None:
         """Collapse a linear machine to one weight per feature, and undo the centring."""
         if self.kernel != "linear":
             return
@@ -170,6 +172,8 @@ class KernelMachine(BaseEstimator):
             self._coef = combine(vectors)
         else:
             self._coef = combine(vectors - self._centre)
+            for machine, weights in known.items():
+                self._coef[machine] = weights
             self.intercept_ = self.intercept_ - self._coef @ self._centre
 
     def _check_new_data(self, X: Any) -> Any:

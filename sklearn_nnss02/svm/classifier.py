@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import check_consistent_length, column_or_1d
 
 from sklearn_nnss02._core.fitting import fit_method
@@ -30,6 +31,7 @@ from sklearn_nnss02.svm.base import (
     KernelName,
     SolverName,
 )
+from sklearn_nnss02.svm.docstrings import with_shared_docs
 from sklearn_nnss02.svm.expansion import RoundedExpansion
 from sklearn_nnss02.svm.one_vs_one import fit_pairs
 from sklearn_nnss02.svm.voting import class_scores, clear_winners, pair_sums
@@ -38,6 +40,7 @@ _FLOAT32_ROWS, _FLOAT32_NANOSECONDS = 128, 3e5  # the least work that repays rou
 _CONFIDENCE = 1 / 3  # of a vote: enough to break a tie, never enough to overturn a vote
 
 
+@with_shared_docs
 class KernelSVC(ClassifierMixin, KernelMachine):
     """Support vector classifier with a soft or hard margin.
 
@@ -49,42 +52,7 @@ class KernelSVC(ClassifierMixin, KernelMachine):
 
     Parameters
     ----------
-    C : float, default=1.0
-        The weight of the loss. Infinity gives a hard margin.
-    alpha : float or None, default=None
-        The weight of the regulariser. When set, it replaces `C` by 1/α, and 0 gives a hard margin.
-    kernel : {"linear", "poly", "rbf", "sigmoid", "precomputed"} or callable, default="rbf"
-        x·z, (γ x·z + coef0)^degree, exp(−γ‖x − z‖²) or tanh(γ x·z + coef0). With "precomputed",
-        X holds kernel values against the training rows. A callable maps two collections of rows
-        to their kernel matrix.
-    degree : int, default=3
-        The degree of the polynomial kernel.
-    gamma : {"scale", "auto"} or float, default="scale"
-        γ. "scale" is 1 / (n_features · variance of X), with rows counted by their sample weight,
-        and "auto" is 1 / n_features.
-    coef0 : float, default=0.0
-        The constant of the polynomial and sigmoid kernels.
-    fit_intercept : bool, default=True
-        Whether there is a bias b.
-    solver : {"auto", "cvxopt", "smo"}, default="auto"
-        "smo" is sequential minimal optimisation. "cvxopt" is an interior-point method that solves
-        to rounding and needs a positive semidefinite kernel. "auto" starts with SMO and hands
-        over to cvxopt where that is quicker or more exact.
-    tol : float, default=1e-3
-        The largest violation of the optimality conditions, in float64. It is at most 1e-6 for
-        a hard margin.
-    max_iter : int, default=-1
-        The most iterations for one machine. With −1, a solver stops only when it has converged or
-        has stalled.
-    cache_size : float, default=200
-        The megabytes of kernel values to hold.
-    shrinking : bool, default=True
-        Accepted as in `SVC`. Working sets always leave settled rows out.
-    n_jobs : int or None, default=None
-        The threads for fitting and predicting. None uses as many as BLAS may. The result does not
-        depend on it.
-    verbose : bool or int, default=False
-        Whether to print how the solver ended.
+    {parameters}
     class_weight : dict, "balanced" or None, default=None
         A factor on each class's loss. "balanced" gives every class the same total weight.
     decision_function_shape : {"ovr", "ovo"}, default="ovr"
@@ -113,24 +81,7 @@ class KernelSVC(ClassifierMixin, KernelMachine):
         1/‖w‖, the distance in feature space from the boundary to either edge of the margin.
     n_iter_ : ndarray of shape (n_pairs,)
         SMO's steps plus cvxopt's iterations.
-    support_ : ndarray of shape (n_SV,)
-        The indices of the support vectors in the X that was given.
-    support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)
-        The support vectors. Empty for a precomputed or callable kernel.
-    gamma_ : float
-        The γ that was used.
-    solver_ : str
-        "cvxopt" if it finished any machine, else "smo".
-    duality_gap_ : float
-        (primal − dual) / primal, of the worst machine: F is within this share of its minimum.
-    fit_status_ : int
-        0 if the fit reached `tol`, else 1.
-    shape_fit_ : tuple of int
-        The shape of the training data.
-    n_features_in_ : int
-        The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The column names seen in `fit`, if they were all strings.
+    {attributes}
 
     References
     ----------
@@ -223,9 +174,10 @@ class KernelSVC(ClassifierMixin, KernelMachine):
             kept = self._store(X, gram, machines, settings)
             self.n_support_ = np.diff(np.searchsorted(kept, bounds)).astype(np.int32)
             self.n_iter_ = machines.n_iter
-            if len(self.classes_) == 2:  # scikit-learn's positive class is the second
-                self.dual_coef_, self.intercept_ = -self.dual_coef_, -self.intercept_
-            self._store_linear_weights(self._pair_weights)
+            self._store_linear_weights(self._pair_weights, machines.weights)
+        if len(self.classes_) == 2:  # scikit-learn's positive class is the second
+            self.dual_coef_, self.intercept_ = -self.dual_coef_, -self.intercept_
+            self._coef = None if self._coef is None else -self._coef
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -265,6 +217,30 @@ class KernelSVC(ClassifierMixin, KernelMachine):
         if len(doubtful):
             winners[doubtful] = self._decide(X[doubtful], self._winners)
         return self.classes_[winners]
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        float
+            The weighted share of rows that `predict` gets right.
+        """
+        predicted, labels = self.predict(X), np.asarray(y)
+        # Integers need none of scikit-learn's checks, which outlast a small prediction.
+        is_plain = labels.shape == predicted.shape and labels.dtype.kind in "iub"
+        if is_plain and labels.dtype == predicted.dtype and sample_weight is None:
+            return float(np.mean(labels == predicted))
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
 
     def objective(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Objective:
         """Return the hinge loss L, R = ½‖w‖² and F = L + α·R, each summed over the pairs.

@@ -44,6 +44,7 @@ class Iterate:
     residual: np.ndarray
     n_iter: int = 0
     solver: str = "smo"
+    weights: np.ndarray | None = None  # of the features, where β cannot give them accurately
 
 
 def require_separable(dual: Dual, beta: np.ndarray, settings: Settings) -> None:
@@ -57,13 +58,13 @@ def require_separable(dual: Dual, beta: np.ndarray, settings: Settings) -> None:
         )
 
 
-@jit(inline="always")
+@jit(forceinline=True, no_cpython_wrapper=True)
 def rise_offset(beta: float, upper: float, epsilon: float) -> float:
     """Return the rise less the residual."""
     return -np.inf if beta >= upper else (-epsilon if beta >= 0 else epsilon)
 
 
-@jit(inline="always")
+@jit(forceinline=True, no_cpython_wrapper=True)
 def fall_offset(beta: float, lower: float, epsilon: float) -> float:
     """Return the fall less the residual."""
     return np.inf if beta <= lower else (epsilon if beta <= 0 else -epsilon)

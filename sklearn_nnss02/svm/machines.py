@@ -17,6 +17,7 @@ class Machines(NamedTuple):
     gap: np.ndarray
     n_iter: np.ndarray
     used_cvxopt: np.ndarray
+    weights: dict[int, np.ndarray]  # by machine, of those that were solved for their weights
 
     @classmethod
     def empty(cls, n_machines: int, height: int, n_rows: int) -> "Machines":
@@ -28,8 +29,11 @@ class Machines(NamedTuple):
             np.zeros(n_machines),
             np.zeros(n_machines, np.int64),
             np.zeros(n_machines, bool),
+            {},
         )
 
     def record(self, k: int, point: Iterate, quality: Quality) -> None:
         self.violation[k], self.bias[k], self.squared_norm[k], self.gap[k] = quality
         self.n_iter[k], self.used_cvxopt[k] = point.n_iter, point.solver == "cvxopt"
+        if point.weights is not None:
+            self.weights[k] = point.weights

@@ -9,16 +9,18 @@ from itertools import combinations
 import numpy as np
 
 from sklearn_nnss02._core.jit import jit
+from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.threads import raise_if_cancelled, thread_map
 from sklearn_nnss02.svm.compiled_rounds import run_rounds
 from sklearn_nnss02.svm.dual import Dual, Settings, assess
 from sklearn_nnss02.svm.gram import THREADED_NANOSECONDS, Gram
 from sklearn_nnss02.svm.machines import Machines
 from sklearn_nnss02.svm.smo import KernelRows, padded
-from sklearn_nnss02.svm.solver import solve
+from sklearn_nnss02.svm.solver import precompute_if_wide, solve
 from sklearn_nnss02.svm.voting import pair_index
 
 _SMALL_CLASS = 320  # rows; for two such classes, the whole matrix costs less than planning does
+_MANY_CLASSES = 10  # whose 45 pairs, fitted one by one, would slow down a fit noticeably
 _SMALL_PAIR_STEPS = 200  # a row; a pair that needs more is ill-conditioned
 _STRIP_ENTRIES = 2**18
 
@@ -29,9 +31,14 @@ def fit_pairs(
     """Fit every pair. Class c has rows ``bounds[c]:bounds[c + 1]``, each with its own C."""
     sizes = np.diff(bounds)
     n_classes = len(sizes)
-    machines = Machines.empty(n_classes * (n_classes - 1) // 2, n_classes - 1, len(gram))
-    has_small_pairs = n_classes > 2 or len(gram) <= _SMALL_CLASS
-    if has_small_pairs and settings.solver != "cvxopt" and not settings.hard:
+    n_pairs = n_classes * (n_classes - 1) // 2
+    require_memory(
+        24 * n_classes * len(gram) + 64 * n_pairs,  # storing the coefficients copies them twice
+        f"A machine for each pair of {n_classes:,} classes",
+        "Merge rare classes or, if y is a quantity, use KernelSVR.",
+    )
+    machines = Machines.empty(n_pairs, n_classes - 1, len(gram))
+    if _repays_batching(sizes) and settings.solver != "cvxopt" and not settings.hard:
         _fit_small_pairs(gram, bounds, cost, has_bias, settings, machines)
 
     def fit_pair(task: tuple[int, int, int]) -> None:
@@ -46,6 +53,8 @@ def fit_pairs(
         machines.record(pair, point, quality)
 
     unsolved = ~(machines.violation <= settings.aim)
+    if unsolved.all():  # the pairs then share their classes' own entries
+        gram = precompute_if_wide(gram, settings)
     if unsolved.any():
         tasks = [
             (pair, a, b)
@@ -56,6 +65,13 @@ def fit_pairs(
         n_fitting = int(settings.cache_bytes / (4.0 * np.sort(sizes)[-2:].sum() ** 2))
         thread_map(fit_pair, tasks, min(settings.n_threads, max(1, n_fitting)))
     return machines
+
+
+def _repays_batching(sizes: np.ndarray) -> bool:
+    """Beside a large class, a few small pairs do not repay compiling a second route."""
+    if len(sizes) == 2:
+        return sizes.sum() <= _SMALL_CLASS
+    return sizes.max() <= _SMALL_CLASS or int(np.sum(sizes <= _SMALL_CLASS)) >= _MANY_CLASSES
 
 
 @jit
@@ -116,7 +132,7 @@ def _fit_small_pairs(
         strip = gram.block(points.take(spans[k]), points.take(columns))
         _solve_strip(
             strip, own_blocks, small[k], partners, bounds, cost, has_bias,
-            settings.aim, settings.max_iter, machines,
+            settings.aim, settings.max_iter, machines[:6],
         )  # fmt: skip
         raise_if_cancelled()
 
@@ -126,7 +142,7 @@ def _fit_small_pairs(
     thread_map(fit_strip, tasks, settings.n_threads if is_long else 1)
 
 
-@jit
+@jit(no_cpython_wrapper=True)
 def _pair_matrix(
     first: np.ndarray, second: np.ndarray, strip: np.ndarray, start: int, n: int
 ) -> KernelRows:
@@ -165,9 +181,10 @@ def _solve_strip(
     has_bias: bool,
     tol: float,
     max_iter: int,
-    machines: Machines,
+    results: tuple[np.ndarray, ...],
 ) -> None:
     """Fit class `a` against each partner. `strip` is the kernel between its rows and theirs."""
+    coefficients, violation, bias, squared_norm, gap, steps = results
     start = np.intp(0)
     for b in partners:
         dual = _pair_problem(bounds, a, b, cost, has_bias)[1]
@@ -178,10 +195,8 @@ def _solve_strip(
         for i in range(n):
             beta[i], residual[i] = 0.0, dual.target[i]
         limit = min(max_iter, _SMALL_PAIR_STEPS * n)
-        n_iter = run_rounds(dual, beta, residual, rows, None, tol, limit)
         pair = pair_index(a, b, len(bounds) - 1)
+        steps[pair] = run_rounds(dual, beta, residual, rows, None, tol, limit)
         quality = assess(dual, beta, residual, n < 0)
-        _store_coefficients(machines.coefficients, bounds, a, b, beta)
-        machines.violation[pair], machines.bias[pair] = quality.violation, quality.bias
-        machines.squared_norm[pair], machines.gap[pair] = quality[2], quality[3]
-        machines.n_iter[pair] = n_iter
+        violation[pair], bias[pair], squared_norm[pair], gap[pair] = quality
+        _store_coefficients(coefficients, bounds, a, b, beta)

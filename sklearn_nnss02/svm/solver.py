@@ -8,8 +8,10 @@ import numpy as np
 from sklearn_nnss02.svm.chunking import expected_nanoseconds, is_low_rank, max_chunk, run_cvxopt
 from sklearn_nnss02.svm.decomposition import SLOW_STEPS_PER_ROW, Decomposition, exact_residual
 from sklearn_nnss02.svm.dual import Dual, Iterate, Quality, Settings, assess, require_separable
-from sklearn_nnss02.svm.gram import Gram
+from sklearn_nnss02.svm.gram import DenseGram, Gram
 from sklearn_nnss02.svm.hessians import IndefiniteKernelError
+from sklearn_nnss02.svm.kernels import LINEAR
+from sklearn_nnss02.svm.primal import solve_primal
 
 _PRECISION_BOUND = 1e12  # on β·K/target: the residuals then have three or four digits left
 _SMALL_PROBLEM = 300  # rows, for which cvxopt needs no first guess
@@ -19,9 +21,35 @@ _STALLED_STEPS_PER_ROW, _STALLED_STEPS = 5_000, 5_000_000
 
 def solve(gram: Gram, dual: Dual, settings: Settings) -> tuple[Iterate, Quality]:
     """Return the optimum of the dual, and how well it was reached."""
-    # With more features than rows, most rows become support vectors and every entry is needed.
-    if gram.n_features >= len(gram) and 16 * len(gram) ** 2 <= settings.cache_bytes:
-        gram = gram.precomputed(settings.n_threads)
+    if not (settings.hard and settings.solver != "smo" and _has_few_weights(gram, settings)):
+        return _solve_dual(gram, dual, settings)
+    try:
+        point, quality = _solve_dual(gram, dual, settings)
+    except ValueError:  # not separable, as far as the dual can tell
+        if rescued := _solve_primal(gram, dual, settings):
+            return rescued
+        raise
+    if quality.violation > settings.tol:
+        return _solve_primal(gram, dual, settings) or (point, quality)
+    return point, quality
+
+
+def _has_few_weights(gram: Gram, settings: Settings) -> bool:
+    is_linear = isinstance(gram, DenseGram) and gram.kernel.kind == LINEAR
+    return is_linear and is_low_rank(gram, settings)
+
+
+def _solve_primal(gram: Gram, dual: Dual, settings: Settings) -> tuple[Iterate, Quality] | None:
+    """Return a linear hard margin found through its weights, if it meets `tol`."""
+    point = solve_primal(gram.points().values, dual, settings.max_iter)
+    if point is None:
+        return None
+    quality = assess(dual, point.beta, point.residual, settings.hard)
+    return (point, quality) if quality.violation <= settings.tol else None
+
+
+def _solve_dual(gram: Gram, dual: Dual, settings: Settings) -> tuple[Iterate, Quality]:
+    gram = precompute_if_wide(gram, settings)
     given, dual = dual, _within_precision(dual, gram)
     point = Iterate(np.zeros(len(gram)), dual.target.copy())
     if settings.solver == "cvxopt":
@@ -33,6 +61,13 @@ def solve(gram: Gram, dual: Dual, settings: Settings) -> tuple[Iterate, Quality]
     else:
         _run_both(gram, dual, point, settings)
     return point, assess(given, point.beta, point.residual, settings.hard)
+
+
+def precompute_if_wide(gram: Gram, settings: Settings) -> Gram:
+    """With more features than rows, most rows become support vectors and every entry is needed."""
+    if gram.n_features >= len(gram) and 16 * len(gram) ** 2 <= settings.cache_bytes:
+        return gram.precomputed(settings.n_threads)
+    return gram
 
 
 def _within_precision(dual: Dual, gram: Gram) -> Dual:

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import TunedThresholdClassifierCV
 from sklearn.svm import SVC
 
@@ -186,3 +187,34 @@ def test_memory_stays_near_the_cache_size(container):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 16e6
+
+
+def test_more_classes_than_memory_allows_are_refused():
+    y = np.arange(1_000_000) // 2
+    with pytest.raises(MemoryError, match=r"500,000 classes needs .* GB"):
+        KernelSVC().fit(y[:, None], y)
+
+
+@pytest.mark.parametrize("labels", [[3, 5, 9], ["a", "b", "c"], [0.0, 1.0, 2.0]])
+def test_score_is_the_accuracy(labels):
+    X, y = classification(200, 3)
+    y, weight = np.array(labels)[y], np.arange(200)
+    model = KernelSVC().fit(X, y)
+    hits = model.predict(X) == y
+    assert model.score(X, y) == model.score(X, y[:, None]) == hits.mean() < 1
+    assert model.score(X, y, weight) == pytest.approx(np.average(hits, weights=weight))
+    with pytest.raises(ValueError, match="inconsistent"):
+        model.score(X, y[:1])
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "cvxopt", "kernel": "poly"}], ids=str)
+def test_ctrl_c_ends_a_long_fit_and_leaves_no_model(options, interrupt_after):
+    X, y = classification(200_000, flip_y=0.5)
+    model = KernelSVC(C=1000, **options)
+    with pytest.warns(ConvergenceWarning):  # compiles, so that the interrupt meets the solver
+        KernelSVC(max_iter=5, **options).fit(X[:5000], y[:5000])
+    interrupt_after(0.5)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    with pytest.raises(NotFittedError):
+        model.predict(X)

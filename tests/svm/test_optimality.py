@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import minimize
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, make_blobs
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
@@ -174,3 +174,29 @@ def test_a_problem_beyond_float64_warns_and_still_classifies():
     with pytest.warns(ConvergenceWarning, match="scale the data"):
         model = KernelSVC(kernel="poly", gamma=1).fit(1000 * X, y)
     assert model.score(1000 * X, y) > 0.7
+
+
+@pytest.mark.parametrize("solver", ["auto", "cvxopt"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("n_repeated", [0, 4])
+def test_a_linear_hard_margin_too_thin_for_the_dual(solver, fit_intercept, n_repeated):
+    X, y = load_breast_cancer(return_X_y=True)
+    X = np.c_[X, X[:, :n_repeated]]
+    model = KernelSVC(kernel="linear", alpha=0, solver=solver, fit_intercept=fit_intercept)
+    margins = (2 * y - 1) * model.fit(X, y).decision_function(X)
+    assert margins.min() > 1 - 1e-6
+    assert_allclose(margins[model.support_], 1, atol=1e-6)
+    # With feasibility, these two prove that the margin is the widest.
+    error = model.dual_coef_ @ model.support_vectors_ - model.coef_
+    assert np.linalg.norm(error) < 1e-3 * np.linalg.norm(model.coef_)
+    assert np.abs(model.dual_coef_).sum() == pytest.approx((model.coef_**2).sum(), rel=1e-6)
+
+
+def test_a_linear_hard_margin_on_features_of_any_size():
+    X, y = make_blobs(300, 3, centers=3, cluster_std=0.5, random_state=0)
+    X = np.c_[1e-4 * X, 1e4 * np.random.default_rng(0).normal(size=300), np.ones(300)]
+    model = KernelSVC(kernel="linear", alpha=0).fit(X, y)
+    assert model.objective(X, y).loss < 1e-5
+    target = X[:, :2] @ [1e4, -1e4]
+    tube = KernelSVR(kernel="linear", alpha=0).fit(X, target)
+    assert np.abs(tube.predict(X) - target).max() == pytest.approx(0.1, abs=1e-6)
