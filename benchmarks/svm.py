@@ -27,7 +27,7 @@ PATIENCE = 4.0  # seconds
 CLASSIFIERS = {"scikit-learn": svm.SVC, "intelex": sklearnex.svm.SVC}
 REGRESSORS = {"scikit-learn": svm.SVR, "intelex": sklearnex.svm.SVR}
 # libsvm, which uses neither BLAS nor threads, would take most of the run on these.
-INTELEX_ONLY = ("fashion", "letter, binary")
+INTELEX_ONLY = ("fashion", "letter, binary", "letter, regression")
 
 
 def as_regression(split):
@@ -43,7 +43,7 @@ def tasks(data):
         if split.y.max() > 1:
             yield f"{name}, binary", split._replace(y=split.y % 2, y_test=split.y_test % 2)
         if name in ("satellite", "letter"):
-            yield f"{name}, regression", as_regression(data.split(name, max_rows=5000))
+            yield f"{name}, regression", as_regression(split)
 
 
 def time_both(estimator, split):
@@ -63,7 +63,7 @@ def fits_and_predictions(data):
         if name.startswith(INTELEX_ONLY):
             peers = {"intelex": peers["intelex"]}
         for C in (1, 100):
-            ours(C=C).fit(split.X, split.y).predict(split.X_test)  # compiles
+            ours(C=C).fit(split.X[:8000], split.y[:8000]).predict(split.X_test)  # compiles
             own = time_both(ours(C=C), split)
             timings = {peer: time_both(kind(C=C), split) for peer, kind in peers.items()}
             results[f"{name}, C={C}"] = own, timings
@@ -97,9 +97,9 @@ def fit(data):
     """Fitting with the Gaussian kernel
 
     Standardised float64 data, the default tol and each library's default threads. fashion has 8,000
-    rows, and letter's regression 5,000. "binary" sets the even classes against the odd, and
-    "regression" predicts the first feature. The score is held-out accuracy or R². On fashion and
-    binary letter only intelex is timed. Target: a geometric mean of 6, and no row under 2.
+    rows. "binary" sets the even classes against the odd, and "regression" predicts the first
+    feature. The score is held-out accuracy or R². On fashion, and on letter's binary task and
+    regression, only intelex is timed. Target: a geometric mean of 6, and no row under 2.
     """
     yield from stage_rows(data, 0)
 
