@@ -15,8 +15,8 @@ from sklearn_nnss02.neural_network.solvers import Settings, new_memory
 from sklearn_nnss02.neural_network.training import retrain
 from sklearn_nnss02.objective import losses
 
-# A rise is severe if, beyond `tol`, it gives up this share of the unpruned network's gain over a
-# constant prediction, and it has lasted for so many rounds.
+# A rise is severe if, beyond `tol`, it is this share of a constant prediction's loss (or of the
+# score's gain over that prediction), and it has lasted for so many rounds.
 _SEVERE_SHARE, _SEVERE_ROUNDS = 0.1, 3
 # A few validation rows favour some poor round by luck, so the training loss counts as so many more.
 _TRAINING_ROWS = 25
@@ -143,9 +143,11 @@ def _thresholds(
             "The pruner cannot judge the network: its score on the validation data is not finite. "
             "Give it more validation data, or another scoring."
         )
+    if judge.scorer:
+        return pruner.tol, unpruned + pruner.tol + _SEVERE_SHARE * gain
     # On a faint signal, one point of explained deviance would be all that there is.
-    tolerance = pruner.tol * (1 if judge.scorer else min(unpruned + gain, 5 * gain))
-    return tolerance, unpruned + tolerance + _SEVERE_SHARE * gain
+    tolerance = pruner.tol * min(unpruned + gain, 5 * gain)
+    return tolerance, unpruned + tolerance + _SEVERE_SHARE * (unpruned + gain)
 
 
 def _constant(network: Network, samples: Samples) -> Network:

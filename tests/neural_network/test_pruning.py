@@ -47,6 +47,12 @@ def test_rare_class_keeps_its_auc_with_a_tenth_of_the_weights(kind):
     assert small.n_weights_ <= dense.n_weights_ / 10
 
 
+def test_the_wobble_of_a_faint_signal_does_not_end_the_rounds():
+    X, y = rare_class(3)
+    model = MLPClassifier(pruner=MagnitudePruner(), random_state=3).fit(X[:6000], y[:6000])
+    assert model.pruning_history_["n_weights"][-1] < 20
+
+
 @pytest.mark.parametrize("load", [load_iris, load_wine])
 def test_a_tiny_validation_set_does_not_cost_accuracy(load):
     X, y = load(return_X_y=True)
