@@ -31,6 +31,14 @@ from sklearn_nnss02.objective import Objective
 _NEVER = -1e30
 
 
+def _leeway(n_rows: int, n_products: int) -> float:
+    """Return the factor on the gain at which a fit ends: cheap digits are taken, dear ones not."""
+    if n_rows < 50:
+        return 1e-8
+    # The last step leaves about a 25th of what it gains, so this still ends within the tolerance.
+    return 25.0 if n_products > 500_000 else 1.0
+
+
 class RegularizedGLM(ClassifierMixin, BaseGLM):
     r"""Binary or multinomial logistic regression with a prior on the coefficient map.
 
@@ -72,8 +80,8 @@ class RegularizedGLM(ClassifierMixin, BaseGLM):
     class_weight : dict, "balanced" or None, default=None
         A factor on the weights of each class's rows.
     tol : float, default=1e-4
-        The fit ends with a step that lowers F by less than ``tol**2`` times the loss of a model
-        without features.
+        The fit ends once F is estimated to be within ``tol**2`` times the loss of a model without
+        features of its minimum. Small problems are solved more exactly.
     max_iter : int, default=200
         The largest number of Newton steps.
 
@@ -197,8 +205,7 @@ class RegularizedGLM(ClassifierMixin, BaseGLM):
         maps = np.zeros((n_outputs, features.width))
         if self.fit_intercept:
             maps[:, -1] = log_share - log_share.mean() if n_outputs > 1 else np.diff(log_share)
-        # A few dozen rows are finished to the last digits, which costs next to nothing.
-        gain = -mass @ log_share * self.tol**2 * (1e-8 if len(labels) < 50 else 1.0)
+        gain = -mass @ log_share * self.tol**2 * _leeway(len(labels), X.size * n_outputs)
         self.alpha_ = prior.alpha
         if self.alpha == "evidence":
             evidence, maps = maximize_logistic_evidence(loss, prior, maps, gain, self.max_iter)

@@ -8,6 +8,8 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpotrf
 
 from sklearn_nnss02._core.jit import jit, readonly
+from sklearn_nnss02.glm.classification.tiles import column_squares
+from sklearn_nnss02.glm.products import gram
 
 # From this density on, dense products are the faster ones.
 _DENSE_ENOUGH = 0.15
@@ -31,8 +33,8 @@ class Features:
         self.rotation: tuple[np.ndarray, np.ndarray] | None = None
         share = weight / weight.sum()
         if sparse.issparse(X) and X.nnz < _DENSE_ENOUGH * n_rows * n_columns:
-            self.matrix = sparse.csr_array(X, dtype=np.float64, copy=True)
-            self.squares = share @ self.matrix.power(2)
+            self.matrix = sparse.csr_array(X, dtype=np.float64)
+            self.squares = column_squares(share[None], self.matrix)[0]
         else:
             self._centre(readonly(dense(X), np.float64), share)
         if not self.squares.sum() < 1e280:
@@ -55,7 +57,7 @@ class Features:
 
     def _rotate(self, share: np.ndarray) -> None:
         """Replace X by a triangle with the same inner products between its rows."""
-        kernel = self.matrix @ self.matrix.T
+        kernel = gram(self.matrix.T)
         # Centring made the kernel singular. This adds a constant feature, which a free intercept
         # leaves unused.
         kernel += self.fit_intercept * kernel.trace() / kernel.size

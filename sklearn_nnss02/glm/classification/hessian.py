@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
+from sklearn_nnss02._core.jit import jit, readonly
 from sklearn_nnss02._core.threads import raise_if_cancelled
 from sklearn_nnss02.glm.classification.features import dense
 
@@ -22,9 +23,16 @@ def cost(n_rows: int, size: int) -> float:
 def _scaled_rows(X: Any, factor: np.ndarray, width: int) -> np.ndarray:
     """Return factor·X, row by row, with a column of ones appended if `width` leaves room."""
     scaled = np.empty((X.shape[0], width))
-    scaled[:, -1] = factor
-    np.multiply(dense(X), factor[:, None], out=scaled[:, : X.shape[1]])
+    _scale_rows(readonly(dense(X)), factor, scaled)
     return scaled
+
+
+@jit
+def _scale_rows(X: np.ndarray, factor: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(X)):
+        out[i, -1] = row_factor = factor[i]
+        for j in range(X.shape[1]):
+            out[i, j] = X[i, j] * row_factor
 
 
 def weighted_gram(

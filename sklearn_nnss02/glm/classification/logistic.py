@@ -12,6 +12,11 @@ from sklearn_nnss02.glm.classification.tiles import Tiles, backward, forward
 from sklearn_nnss02.glm.prior import Curvature
 from sklearn_nnss02.objective import losses
 
+# An old Hessian serves for as long as each step cuts what is left to gain to this share.
+_FAST_ENOUGH = 5e-3
+# For less data a new Hessian costs less than the extra step that an old one may cause.
+_LEAST_VALUES_TO_REUSE = 20_000
+
 
 def indicators(labels: np.ndarray, n_outputs: int) -> np.ndarray:
     """Return 0/1 targets: a row for each class, or for class 1 alone if there is one output."""
@@ -43,25 +48,19 @@ class LogisticLoss:
     ) -> None:
         self.features, self.weight, self.is_symmetric = features, weight, is_symmetric
         self.tiles = Tiles(features.matrix, n_outputs)
-        self.parts = [
-            (features.matrix[rows], indicators(labels[rows], n_outputs)) for rows in self.tiles.rows
-        ]
+        self.targets = [indicators(labels[rows], n_outputs) for rows in self.tiles.rows]
         # The probabilities at the point last evaluated.
         self.expected = np.empty((n_outputs, len(labels)))
+        self._hessian: np.ndarray | None = None
+        self._promise = 0.0
 
     def evaluate(self, maps: np.ndarray) -> tuple[float, np.ndarray]:
-        n_columns, has_intercept = self.features.matrix.shape[1], self.features.fit_intercept
-        coef, values = np.ascontiguousarray(maps[:, :n_columns]), np.empty(len(self.parts))
+        values = np.empty(len(self.targets))
 
         def gradient_of(tile: int) -> np.ndarray:
-            (X, target), rows = self.parts[tile], self.tiles.rows[tile]
-            raw = forward(coef, X)
-            if has_intercept:
-                raw += maps[:, -1:]
-            values[tile], slope = log_loss(raw, target, self.weight[rows])
-            gradient = np.empty(maps.shape)
-            gradient[:, -1] = slope.sum(axis=1)
-            gradient[:, :n_columns] = backward(slope, X)
+            X, target, rows = self.tiles.parts[tile], self.targets[tile], self.tiles.rows[tile]
+            values[tile], slope = log_loss(forward(maps, X), target, self.weight[rows])
+            gradient = backward(slope, X, maps.shape[1])
             slope /= self.weight[rows]
             np.add(slope, target, out=self.expected[:, rows])
             return gradient
@@ -74,11 +73,27 @@ class LogisticLoss:
         return IterativeSteps(self.features, self.weight, self.tiles, self.is_symmetric)
 
     def newton_step(self, gradient: np.ndarray, curvature: Curvature) -> np.ndarray:
-        n_outputs, width = gradient.shape
         # An iterative step takes a few products, and some setting up.
-        if hessian.cost(len(self.weight), gradient.size) > 2 * self.tiles.cost + 3e5:
+        if hessian.cost(len(self.weight), gradient.size) > 4 * self.tiles.cost + 3e5:
             return self._iterative.step(self.expected, gradient, curvature)
-        matrix = hessian.joint_hessian(self.features.matrix, self.expected, self.weight, width)
+        if self._hessian is not None and self.features.matrix.size >= _LEAST_VALUES_TO_REUSE:
+            limit = _FAST_ENOUGH * self._promise
+            step = self._direct_step(self._hessian, gradient, curvature)
+            if self._promise < limit:
+                return step
+        self._hessian = self.tiles.sum(self._hessian_of)
+        return self._direct_step(self._hessian, gradient, curvature)
+
+    def _hessian_of(self, tile: int) -> np.ndarray:
+        X, rows = self.tiles.parts[tile], self.tiles.rows[tile]
+        expected, weight = self.expected[:, rows], self.weight[rows]
+        return hessian.joint_hessian(X, expected, weight, self.features.width)
+
+    def _direct_step(
+        self, of_loss: np.ndarray, gradient: np.ndarray, curvature: Curvature
+    ) -> np.ndarray:
+        (n_outputs, width), matrix = gradient.shape, of_loss.copy()
         hessian.own_blocks(matrix, n_outputs)[:] += curvature.matrices(width)
         step = dpotrs(hessian.cholesky(matrix), -gradient.ravel())[0].reshape(gradient.shape)
+        self._promise = -0.5 * float(np.vdot(gradient, step))
         return step - step.sum(axis=0) / n_outputs if self.is_symmetric and n_outputs > 1 else step
