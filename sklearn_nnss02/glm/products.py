@@ -1,6 +1,9 @@
 """Large matrix products on threads, cut by their size alone so that the result never varies."""
 
+import math
+
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 
 from sklearn_nnss02._core.threads import thread_map
 
@@ -9,7 +12,7 @@ _PIECE_COST = 3e7
 
 
 def _pieces(length: int, cost: float, most: int) -> list[slice]:
-    count = min(2 ** int(np.log2(max(cost / _PIECE_COST, 1))), most)
+    count = min(2 ** int(math.log2(max(cost / _PIECE_COST, 1))), most)
     return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 
@@ -18,15 +21,30 @@ def gram(matrix: np.ndarray) -> np.ndarray:
     n_rows, width = matrix.shape
     # Each piece returns a whole result, which must stay small beside the piece itself.
     pieces = _pieces(n_rows, matrix.size * width, 2 if n_rows < 32 * width else 8)
+    if len(pieces) == 1:
+        return matrix.T @ matrix
     total, *others = thread_map(lambda rows: matrix[rows].T @ matrix[rows], pieces)
     for other in others:
         total += other
     return total
 
 
-def multiply(tall: np.ndarray, small: np.ndarray) -> np.ndarray:
-    """Return tall·small."""
-    result = np.empty((len(tall), small.shape[1]))
-    pieces = _pieces(len(tall), tall.size * small.shape[1], 8)
-    thread_map(lambda rows: np.matmul(tall[rows], small, out=result[rows]), pieces)
+def multiply(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Return left·right."""
+    pieces = _pieces(len(left), left.size * right.shape[1], 2 if len(left) < 4096 else 8)
+    if len(pieces) == 1:
+        return left @ right
+    result = np.empty((len(left), right.shape[1]))
+    thread_map(lambda rows: np.matmul(left[rows], right, out=result[rows]), pieces)
     return result
+
+
+def row_triangle(kernel: np.ndarray) -> np.ndarray | None:
+    """Return U with UᵀU = `kernel`, or None if rows that nearly repeat others lost their digits.
+
+    The rows of Uᵀ have the inner products of the kernel's rows. To a prior that favours no
+    direction they are the same data, in no more columns than rows.
+    """
+    upper, has_failed = dpotrf(kernel.T)
+    is_accurate = not has_failed and np.all(upper.diagonal() ** 2 > 1e-8 * kernel.diagonal())
+    return upper if is_accurate else None

@@ -110,6 +110,31 @@ def test_sparse_and_float32_equal_dense(prior):
         assert_allclose(model.fit(variant, y).predict_proba(variant), expected, atol=2e-3)
 
 
+@pytest.mark.filterwarnings("ignore:.*[lL]ine [sS]earch")
+@pytest.mark.parametrize(
+    ("n_rows", "n_features", "n_classes", "density"),
+    [(20_000, 30, 2, 1), (4000, 15, 14, 1), (3000, 4000, 2, 0.05), (1500, 2000, 5, 0.05)],
+)
+def test_large_problems_end_within_the_tolerance(n_rows, n_features, n_classes, density):
+    X, y = problem(n_rows, n_features, n_classes, density)
+    X = sparse.csr_array(X**3) if density < 1 else X**3
+    peer = LogisticRegression(solver="newton-cg", tol=1e-9).fit(X, y)
+    best = log_loss(y, peer.predict_proba(X), normalize=False) + 0.5 * np.sum(peer.coef_**2)
+    excess = RegularizedGLM().fit(X, y).objective(X, y).total - best
+    assert excess < 1e-8 * n_rows * np.log(n_classes)
+
+
+def test_sparse_rows_may_be_unsorted_repeated_and_widely_indexed():
+    X, y = problem(300, 400, 2, density=0.02)
+    clean = sparse.csr_array(X[:, ::-1])
+    columns = np.repeat(399 - clean.indices.astype(np.int64), 2)
+    messy = sparse.csr_array((np.repeat(clean.data / 2, 2), columns, 2 * clean.indptr), X.shape)
+    assert_allclose(
+        RegularizedGLM().fit(messy, y).coef_, RegularizedGLM().fit(X, y).coef_, atol=1e-4
+    )
+    assert_array_equal(messy.indices, np.repeat(399 - clean.indices, 2))
+
+
 def test_a_class_without_weight_is_never_predicted():
     X, y = problem(200, 5, 4)
     model = RegularizedGLM().fit(X, y, sample_weight=y != 1)

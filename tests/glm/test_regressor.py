@@ -100,15 +100,25 @@ def test_scale_is_the_median_standard_error(data):
     assert model.scale_[0] == pytest.approx(np.median(1 / variance) ** -0.5)
 
 
-@pytest.mark.parametrize("shape", [(60, 5), (20, 300)])
-def test_ridge_prior_is_ridge_regression(shape):
+@pytest.mark.parametrize("shape", [(60, 5), (20, 300), (200, 2000)])
+@pytest.mark.parametrize("outlier", [1, 1e3, 1e6])
+def test_ridge_prior_is_ridge_regression(shape, outlier):
     rng = np.random.default_rng(0)
     X = rng.normal(size=shape) * np.logspace(-2, 3, shape[1]) + 50
     y = X[:, 2] + rng.normal(size=len(X))
+    X[:, -1] *= outlier
     model = RegularizedGLMRegressor(alpha=0.5).fit(X, y)
     peer = Ridge(0.5 * model.noise_variance_[0] / model.scale_[0] ** 2, solver="svd").fit(X, y)
     assert_allclose(model.coef_, peer.coef_, rtol=1e-6, atol=1e-12)
     assert model.intercept_ == pytest.approx(peer.intercept_)
+
+
+@pytest.mark.parametrize("n_rows", [1, 60])
+def test_many_targets_are_predicted_as_by_least_squares(n_rows):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 3)), rng.normal(size=(60, 40)) + np.arange(40)
+    expected = LinearRegression().fit(X, y).predict(X[:n_rows])
+    assert_allclose(RegularizedGLMRegressor(0).fit(X, y).predict(X[:n_rows]), expected)
 
 
 def test_huge_offsets_keep_their_digits():

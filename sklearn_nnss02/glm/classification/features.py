@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.linalg import solve_triangular
-from scipy.linalg.lapack import dpotrf
 
 from sklearn_nnss02._core.jit import jit, readonly
 from sklearn_nnss02.glm.classification.tiles import column_squares
-from sklearn_nnss02.glm.products import gram
+from sklearn_nnss02.glm.products import gram, row_triangle
 
 # From this density on, dense products are the faster ones.
 _DENSE_ENOUGH = 0.15
@@ -61,9 +60,7 @@ class Features:
         # Centring made the kernel singular. This adds a constant feature, which a free intercept
         # leaves unused.
         kernel += self.fit_intercept * kernel.trace() / kernel.size
-        upper, has_failed = dpotrf(kernel.T)
-        # Rows that nearly repeat others have lost their digits.
-        if not has_failed and np.all(upper.diagonal() ** 2 > 1e-8 * kernel.diagonal()):
+        if (upper := row_triangle(kernel)) is not None:
             self.rotation, self.matrix = (upper, self.matrix), readonly(upper.T)
             self.squares = np.full(len(kernel), share @ kernel.diagonal() / len(kernel))
 

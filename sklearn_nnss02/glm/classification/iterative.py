@@ -6,7 +6,6 @@ twice as fast and ample for a direction: the gradient alone decides where the de
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse

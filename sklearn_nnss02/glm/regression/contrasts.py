@@ -112,7 +112,7 @@ class Uncertainty(NamedTuple):
 
 
 def uncertainty_of(fit: LeastSquares) -> Uncertainty:
-    inverses = np.array([white.inverse for white in fit.designs])
+    inverses = np.array([white.inverse.T for white in fit.designs]).mT
     variance = np.where(fit.constant, 0.0, fit.variance)
     design = fit.design
     return Uncertainty(

@@ -10,7 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_nnss02.glm.regression.noise import Whitener, expected_autocorrelation, run_slices
+from sklearn_nnss02._core.jit import jit
+from sklearn_nnss02.glm.products import gram, multiply
+from sklearn_nnss02.glm.regression.noise import (
+    Whitener,
+    as_slice,
+    expected_autocorrelation,
+    run_slices,
+)
 
 # With columns of unit length, what is left of a redundant one is rounding, far below this.
 RANK_TOLERANCE = 1e-11
@@ -101,16 +108,14 @@ class Design:
             overlap = project_out(blocks, part) if is_shared else np.zeros((done, len(columns)))
             basis, values, directions = thin_svd(part, min(*part.shape, len(factor) - done))
             rank = int(np.sum(values > RANK_TOLERANCE)) if rank is None else rank
-            values, directions, new = (
-                values[:rank, None],
-                directions[:rank],
-                slice(done, done + rank),
-            )
+            values, directions = values[:rank, None], directions[:rank]
+            new, own = slice(done, done + rank), as_slice(columns)
             own_inverse = directions / values
-            factor[:done, columns], factor[new, columns] = overlap, directions * values
-            inverse[new, columns] = own_inverse
-            if is_shared:
-                inverse[new] -= (own_inverse @ overlap.T) @ inverse[:done]
+            directions *= values
+            factor[:done, own], factor[new, own] = overlap, directions
+            if is_shared and done:
+                np.dot(-own_inverse @ overlap.T, inverse[:done], out=inverse[new])
+            inverse[new, own] = own_inverse
             blocks.append(Block(rows, np.ascontiguousarray(basis[:, :rank])))
             done += rank
         factor *= self.lengths
@@ -123,9 +128,20 @@ def project_out(blocks: list[Block], series: np.ndarray) -> np.ndarray:
     coordinates = [np.empty((0, series.shape[1]))]
     for rows, basis in blocks:
         coordinates.append(basis.T @ series[rows])
-        if basis.size:
+        if basis.shape[1] == 1:
+            _subtract_outer(series[rows], basis.ravel(), coordinates[-1].ravel())
+        elif basis.size:
             series[rows] -= np.dot(basis, coordinates[-1])
     return np.concatenate(coordinates)
+
+
+@jit
+def _subtract_outer(target: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
+    """Remove one column, such as the intercept, in a single pass."""
+    for i in range(len(left)):
+        factor = left[i]
+        for j in range(len(right)):
+            target[i, j] -= factor * right[j]
 
 
 def _column_groups(
@@ -143,13 +159,15 @@ def _column_groups(
 
 def thin_svd(matrix: np.ndarray, rank: int) -> tuple[np.ndarray, ...]:
     """Return U, s and Vᵀ for the `rank` largest singular values."""
-    if len(matrix) < matrix.shape[1]:
-        right, values, left = thin_svd(matrix.T, rank)
-        return np.ascontiguousarray(left.T), values, right.T
-    squares, directions = np.linalg.eigh(matrix.T @ matrix)
-    squares, directions = squares[::-1][:rank], directions[:, ::-1][:, :rank]
+    is_wide = len(matrix) < matrix.shape[1]
+    tall = matrix.T if is_wide else matrix
+    squares, vectors = np.linalg.eigh(gram(tall))
+    squares, vectors = squares[::-1][:rank], vectors[:, ::-1][:, :rank].copy()
     if rank and squares[-1] > max(squares[0] / _MAX_GRAM_CONDITION, RANK_TOLERANCE):
         values = np.sqrt(squares)
-        return matrix @ (directions / values), values, directions.T
-    basis, values, directions = np.linalg.svd(matrix, full_matrices=False)
-    return np.ascontiguousarray(basis[:, :rank]), values[:rank], directions[:rank]
+        if is_wide:
+            return vectors, values, multiply((vectors / values).T, matrix)
+        return multiply(matrix, vectors / values), values, vectors.T
+    left, values, right = np.linalg.svd(tall, full_matrices=False)
+    left, right = (right.T, left.T) if is_wide else (left, right)
+    return np.ascontiguousarray(left[:, :rank]), values[:rank], right[:rank]

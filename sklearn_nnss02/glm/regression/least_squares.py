@@ -16,7 +16,7 @@ from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.threads import thread_map
 from sklearn_nnss02.glm.graph import Graph
 from sklearn_nnss02.glm.regression.design import RANK_TOLERANCE, Design, WhiteDesign, project_out
-from sklearn_nnss02.glm.regression.noise import lag_one_products, pooled_ar1
+from sklearn_nnss02.glm.regression.noise import as_slice, lag_one_products, pooled_ar1
 
 _CHUNK_VALUES = 2**17
 # Noise images come in stretches of this many successive scans.
@@ -50,12 +50,11 @@ class LeastSquares:
 
     @cached_property
     def roots(self) -> np.ndarray:
-        penalized = self.design.penalized
+        penalized = as_slice(np.flatnonzero(self.design.penalized))
         roots = np.array([white.factor[white.n_nuisance :, penalized] for white in self.designs])
-        is_absorbed = (
-            np.linalg.norm(roots[0], axis=0) < RANK_TOLERANCE * self.design.lengths[penalized]
-        )
-        return np.where(is_absorbed, 0.0, roots)
+        left = np.sqrt(sum_of_squares(roots[0]))
+        roots[..., left < RANK_TOLERANCE * self.design.lengths[penalized]] = 0.0
+        return roots
 
     @cached_property
     def precision(self) -> np.ndarray:

@@ -3,11 +3,13 @@
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02.glm.newton import Solution, minimize, reciprocal, rough_step
 from sklearn_nnss02.glm.prior import Curvature, Prior
+from sklearn_nnss02.glm.products import gram, row_triangle
 from sklearn_nnss02.glm.regression.design import thin_svd
 from sklearn_nnss02.glm.regression.least_squares import LeastSquares
 from sklearn_nnss02.optimize.conjugate_gradient import conjugate_gradient
@@ -122,15 +124,16 @@ class GaussianLoss:
 class MapProblem:
     """The loss of a least-squares fit, as a function of maps in standard errors.
 
-    Under the ridge prior the maps are the coefficients along the design's singular vectors, of
-    which there are never more than rows.
+    Under the ridge prior the maps are coefficients in an orthonormal basis of the design's rows,
+    which is `basis`, or `triangle`⁻ᵀ·`basis` where that saves multiplying wide matrices.
     """
 
     def __init__(self, fit: LeastSquares, units: np.ndarray, is_ridge: bool) -> None:
         self.fit, self.units, self.roots = fit, units, fit.roots * units
-        self.basis = thin_svd(self.roots[0], len(self.roots[0]))[2] if is_ridge else None
-        if self.basis is not None:
-            self.roots = self.roots @ self.basis.T
+        self.basis: np.ndarray | None = None
+        self.triangle: np.ndarray | None = None
+        if is_ridge:
+            self._rotate()
         n_levels, _, n_maps = self.roots.shape
         require_memory(
             8 * n_maps * (3 * n_levels * n_maps + 32 * len(fit.levels)),
@@ -138,6 +141,16 @@ class MapProblem:
             "Use a smaller mask, or list the columns that need no prior in `nuisance`.",
         )
         self.loss = self.loss_of(self.roots.mT @ self.roots, fit.coordinates)
+
+    def _rotate(self) -> None:
+        first = self.roots[0]
+        if len(self.roots) == 1 and len(first) < first.shape[1]:
+            self.triangle = row_triangle(gram(first.T))
+        if self.triangle is None:
+            self.basis = thin_svd(first, len(first))[2]
+            self.roots = self.roots @ self.basis.T
+        else:
+            self.basis, self.roots = first, self.triangle.T[None]
 
     def loss_of(self, grams: np.ndarray, coordinates: np.ndarray) -> GaussianLoss:
         moments = apply_by_level(self.roots.mT, self.fit.levels, coordinates)
@@ -150,6 +163,8 @@ class MapProblem:
 
     def weights(self, maps: np.ndarray) -> np.ndarray:
         """Return the coefficients in the data's units, with a row for each voxel."""
+        if self.triangle is not None:
+            maps = solve_triangular(self.triangle, maps, check_finite=False)
         weights = (maps.T if self.basis is None else maps.T @ self.basis) * self.units
         weights[self.fit.constant] = 0.0
         return weights

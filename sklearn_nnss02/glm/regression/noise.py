@@ -44,6 +44,12 @@ def run_slices(gaps: np.ndarray) -> list[slice]:
     return [slice(*ends) for ends in zip(starts, [*starts[1:], len(gaps)], strict=True)]
 
 
+def as_slice(indices: np.ndarray) -> slice | np.ndarray:
+    """Return ascending indices as a slice, which is much faster, unless they have gaps."""
+    is_whole = len(indices) and indices[-1] - indices[0] + 1 == len(indices)
+    return slice(indices[0], indices[-1] + 1) if is_whole else indices
+
+
 def _recursion(gaps: np.ndarray, rho: float) -> tuple[np.ndarray, np.ndarray]:
     """Return how much of the previous row each row carries, and the deviation of what is new."""
     by_gap = np.append(0.0, rho ** np.arange(1, min(gaps.max(), 1000) + 1))
@@ -56,9 +62,12 @@ class Whitener:
 
     def __init__(self, gaps: np.ndarray, rho: float) -> None:
         self.carry, self.deviation = _recursion(gaps, rho)
+        self.is_white = rho == 0
 
     def whiten(self, series: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Return these columns, whitened, in float64. `series` may be of any type and layout."""
+        """Return these ascending columns, whitened, in float64, from any type and layout."""
+        if self.is_white and isinstance(span := as_slice(columns), slice):
+            return np.array(series[:, span], np.float64, order="C")
         view = series.view()
         view.flags.writeable = False
         result = np.empty((len(series), len(columns)))
