@@ -100,7 +100,7 @@ def test_scale_is_the_median_standard_error(data):
     assert model.scale_[0] == pytest.approx(np.median(1 / variance) ** -0.5)
 
 
-@pytest.mark.parametrize("shape", [(60, 5), (20, 300), (200, 2000)])
+@pytest.mark.parametrize("shape", [(60, 5), (300, 60), (20, 300), (200, 2000)])
 @pytest.mark.parametrize("outlier", [1, 1e3, 1e6])
 def test_ridge_prior_is_ridge_regression(shape, outlier):
     rng = np.random.default_rng(0)
@@ -109,7 +109,8 @@ def test_ridge_prior_is_ridge_regression(shape, outlier):
     X[:, -1] *= outlier
     model = RegularizedGLMRegressor(alpha=0.5).fit(X, y)
     peer = Ridge(0.5 * model.noise_variance_[0] / model.scale_[0] ** 2, solver="svd").fit(X, y)
-    assert_allclose(model.coef_, peer.coef_, rtol=1e-6, atol=1e-12)
+    # Both sides round in proportion to the longest column.
+    assert_allclose(model.coef_, peer.coef_, rtol=1e-6, atol=max(1e-12, 1e-14 * outlier))
     assert model.intercept_ == pytest.approx(peer.intercept_)
 
 

@@ -18,6 +18,8 @@ from sklearn_nnss02.optimize.conjugate_gradient import conjugate_gradient
 _START_ERROR = 1e-2
 # For larger matrices it pays to sort the voxels by level, and let BLAS multiply.
 _MAX_KERNEL_ENTRIES = 300
+# Columns whose lengths differ by this factor leave a Gram matrix's small eigenvalues eight digits.
+_MAX_SPREAD = 1e4
 
 
 def standard_errors(fit: LeastSquares, shared: bool) -> np.ndarray:
@@ -60,8 +62,16 @@ class GaussianLoss:
     @cached_property
     def spectra(self) -> tuple[np.ndarray, np.ndarray]:
         """Each level's eigenvalues and eigenvectors."""
-        values, vectors = np.linalg.eigh(self.grams)
-        return np.maximum(values, 0.0), vectors
+        lengths = np.sqrt(np.abs(np.einsum("lkk->lk", self.grams)))[:, None, :]
+        if lengths.max(initial=0.0) <= _MAX_SPREAD * lengths.min(initial=np.inf):
+            values, vectors = np.linalg.eigh(self.grams)
+            return np.maximum(values, 0.0), vectors
+        # Small eigenvalues would drown in the rounding of large ones. A root spans half the range.
+        factors = reciprocal(lengths)
+        values, vectors = np.linalg.eigh(self.grams * factors * factors.mT)
+        roots = np.sqrt(np.maximum(values, 0.0))[..., None] * vectors.mT * lengths
+        _, values, directions = np.linalg.svd(roots)
+        return values**2, directions.mT
 
     @cached_property
     def frame(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
