@@ -28,7 +28,7 @@ class Curvature(NamedTuple):
         own = self.own.sum(axis=0) / len(self.own)
         if self.graph is None:
             return own
-        return own + self.graph.collect(self.edges, 1.0).mean(axis=0)
+        return own + self.graph.collect(self.edges.mean(axis=0, keepdims=True), 1.0)[0]
 
     def matrices(self, size: int) -> np.ndarray:
         """Return the dense matrix: one for all maps, or one for each."""
@@ -103,17 +103,19 @@ class Prior:
         gradient = self.alpha * self.decay * maps
         own, edges = np.full((1, 1), self.alpha * self.decay), np.empty((1, 0))
         if self.sign:
-            slope, bend, bound = self.sign.derivatives(maps)
+            slope, bend = self.sign.derivatives(maps, caution)
             gradient += slope
-            own = own + np.maximum(bend, caution * bound)
+            own = own + bend
         if self.has_intercept:
             own = own * np.ones(maps.shape[1])
             gradient[:, -1] = own[:, -1] = 0.0
         if self.graph:
-            slope, bend, bound = self.edge.derivatives(self.graph.differences(maps))
+            slope, bend = self.edge.derivatives(self.graph.differences(maps), caution)
             pull = self.alpha * self.graph.closeness[None]
-            gradient += self.graph.collect(slope * pull, -1.0)
-            edges = np.maximum(bend, caution * bound) * (pull * self.graph.closeness)
+            slope *= pull
+            bend *= pull * self.graph.closeness
+            gradient += self.graph.collect(slope, -1.0)
+            edges = np.asarray(bend)
         return gradient, Curvature(self.graph, edges, own)
 
 

@@ -4,8 +4,9 @@
 `Quadratic`, `Huber` and `Welsch` are the smooth, Huber and edge-preserving priors. All three are
 ½x² near zero.
 
-Besides ρ′ and ρ″, each gives a `bound`: the curvature of a parabola that touches ρ at x and lies
-above it everywhere, so that minimising the parabola always lowers ρ.
+`derivatives(x, caution)` gives ρ′ and the curvature max(ρ″, caution·bound), never negative. The
+bound is the curvature of a parabola that touches ρ at x and lies above it everywhere, so at a
+`caution` of 1 a Newton step always lowers ρ.
 """
 
 from dataclasses import dataclass
@@ -13,11 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_nnss02._core.jit import jit
+from sklearn_nnss02._core.vectormath import exp
+
 
 class Derivatives(NamedTuple):
     gradient: np.ndarray
     curvature: np.ndarray | float
-    bound: np.ndarray | float
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,8 @@ class Quadratic:
     def gradient(self, x: np.ndarray) -> np.ndarray:
         return x
 
-    def derivatives(self, x: np.ndarray) -> Derivatives:
-        return Derivatives(self.gradient(x), 1.0, 1.0)
+    def derivatives(self, x: np.ndarray, caution: float) -> Derivatives:
+        return Derivatives(self.gradient(x), 1.0)
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,12 @@ class Huber:
     scale: float
 
     def value(self, x: np.ndarray) -> float:
-        slope = np.clip(x, -self.scale, self.scale)
-        return float(np.vdot(slope, x) - 0.5 * np.vdot(slope, slope))
+        return _huber_value(x.ravel(), self.scale)
 
-    def derivatives(self, x: np.ndarray) -> Derivatives:
-        bound = self.scale / np.maximum(np.abs(x), self.scale)
-        return Derivatives(x * bound, np.floor(bound), bound)
+    def derivatives(self, x: np.ndarray, caution: float) -> Derivatives:
+        gradient, curvature = np.empty(x.shape), np.empty(x.shape)
+        _huber_derivatives(x.ravel(), self.scale, caution, gradient.ravel(), curvature.ravel())
+        return Derivatives(gradient, curvature)
 
 
 @dataclass(frozen=True)
@@ -56,19 +59,12 @@ class Welsch:
     scale: float
 
     def value(self, x: np.ndarray) -> float:
-        exponent = self._exponent(x)
-        return -(self.scale**2) * float(np.expm1(exponent, out=exponent).sum())
+        return _welsch_value(x.ravel(), self.scale)
 
-    def derivatives(self, x: np.ndarray) -> Derivatives:
-        exponent = self._exponent(x)
-        bound = np.exp(exponent)
-        return Derivatives(x * bound, (2 * exponent + 1) * bound, bound)
-
-    def _exponent(self, x: np.ndarray) -> np.ndarray:
-        exponent = np.square(x)
-        exponent *= -0.5 / self.scale**2
-        # e⁻⁸⁰ is zero for every purpose, and keeps slow denormal numbers out of the solvers.
-        return exponent.clip(-80.0, 0.0, out=exponent)
+    def derivatives(self, x: np.ndarray, caution: float) -> Derivatives:
+        gradient, curvature = np.empty(x.shape), np.empty(x.shape)
+        _welsch_derivatives(x.ravel(), self.scale, caution, gradient.ravel(), curvature.ravel())
+        return Derivatives(gradient, curvature)
 
 
 @dataclass(frozen=True)
@@ -81,12 +77,62 @@ class Sign:
         z = x / self.scale
         return float((np.log1p(np.exp(-np.abs(z))) - np.minimum(z, 0)).sum())
 
-    def derivatives(self, x: np.ndarray) -> Derivatives:
+    def derivatives(self, x: np.ndarray, caution: float) -> Derivatives:
         half = x / (2 * self.scale)
         tanh, peak = np.tanh(half), 0.25 / self.scale**2
         # The bound is Jaakkola and Jordan's.
         ratio = np.divide(tanh, half, out=np.ones_like(half), where=half != 0)
-        return Derivatives((tanh - 1) / (2 * self.scale), peak * (1 - tanh**2), peak * ratio)
+        curvature = peak * np.maximum(1 - tanh**2, caution * ratio)
+        return Derivatives((tanh - 1) / (2 * self.scale), curvature)
 
 
 Penalty = Quadratic | Huber | Welsch | Sign
+
+
+@jit
+def _huber_value(x: np.ndarray, scale: float) -> float:
+    total = 0.0
+    for i in range(len(x)):
+        size = abs(x[i])
+        slope = size if size < scale else scale
+        total += slope * (size - 0.5 * slope)
+    return total
+
+
+@jit
+def _huber_derivatives(
+    x: np.ndarray, scale: float, caution: float, gradient: np.ndarray, curvature: np.ndarray
+) -> None:
+    for i in range(len(x)):
+        is_linear = abs(x[i]) > scale
+        bound = scale / abs(x[i]) if is_linear else 1.0
+        gradient[i], curvature[i] = x[i] * bound, caution * bound if is_linear else 1.0
+
+
+@jit(forceinline=True)
+def _half_square(x: float) -> float:
+    # e⁻⁸⁰ is zero for every purpose, and keeps slow denormal numbers out of the solvers.
+    return 80.0 if x * x > 160 else 0.5 * x * x
+
+
+@jit
+def _welsch_value(x: np.ndarray, scale: float) -> float:
+    total, factor = 0.0, 1 / scale
+    for i in range(len(x)):
+        u = _half_square(x[i] * factor)
+        # Near 0, 1 − e⁻ᵘ would lose the digits that its series keeps.
+        series = u * (1 - u * (1 / 2 - u * (1 / 6 - u * (1 / 24 - u * (1 / 120)))))
+        direct = 1 - exp(-u)
+        total += series if u < 4e-3 else direct
+    return scale * scale * total
+
+
+@jit
+def _welsch_derivatives(
+    x: np.ndarray, scale: float, caution: float, gradient: np.ndarray, curvature: np.ndarray
+) -> None:
+    factor = 1 / scale
+    for i in range(len(x)):
+        u = _half_square(x[i] * factor)
+        bound, share = exp(-u), 1 - 2 * u
+        gradient[i], curvature[i] = x[i] * bound, bound * (share if share > caution else caution)

@@ -18,15 +18,15 @@ every_penalty = pytest.mark.parametrize("penalty", FORMULAS, ids=repr)
 @every_penalty
 def test_value_and_derivatives_match_the_formula(penalty):
     below, middle, above = (FORMULAS[penalty](POINTS + step) for step in (-1e-4, 0, 1e-4))
-    gradient, curvature, _ = penalty.derivatives(POINTS)
+    gradient, curvature = penalty.derivatives(POINTS, 0.0)
     assert penalty.value(POINTS) == pytest.approx(middle.sum())
     assert_allclose(gradient, (above - below) / 2e-4, atol=1e-7)
-    assert_allclose(curvature, (above - 2 * middle + below) / 1e-8, atol=1e-6)
+    assert_allclose(curvature, np.maximum(above - 2 * middle + below, 0) / 1e-8, atol=1e-6)
 
 
 @every_penalty
 def test_the_bound_lies_above(penalty):
-    gradient, _, bound = penalty.derivatives(POINTS)
+    gradient, bound = penalty.derivatives(POINTS, 1.0)
     step, formula = np.linspace(-10, 10, 201)[:, None], FORMULAS[penalty]
     parabola = formula(POINTS) + gradient * step + bound * step**2 / 2
     assert np.all(parabola >= formula(POINTS + step) - 1e-12)
@@ -37,4 +37,9 @@ def test_the_bound_lies_above(penalty):
 def test_extreme_values_stay_finite(penalty):
     x = np.array([-1e100, -1e-300, 0, 1e100])
     assert np.isfinite(penalty.value(x))
-    assert all(np.isfinite(part).all() for part in penalty.derivatives(x))
+    assert all(np.isfinite(part).all() for part in penalty.derivatives(x, 0.5))
+
+
+@pytest.mark.parametrize("x", np.logspace(-9, 1, 21))
+def test_welsch_keeps_its_digits_near_zero(x):
+    assert Welsch(1.0).value(np.array([x])) == pytest.approx(-np.expm1(-x * x / 2), 1e-13, 0)
