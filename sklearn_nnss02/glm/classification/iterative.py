@@ -31,7 +31,7 @@ _ROWS_PER_COLUMN = 20
 # The blocks may take 400 MB, and one of them under a second, which Ctrl-C has to wait for.
 _MAX_BLOCK_VALUES, _MAX_BLOCK_WIDTH = 5e7, 2500
 # After this many products the diagonal has proved poor, and the first blocks will repay the most.
-_DIAGONAL_PATIENCE = 30
+_DIAGONAL_PATIENCE = 80
 # Smaller probabilities would make slow denormal numbers in float32.
 _LEAST_PROBABILITY = 1e-14
 
