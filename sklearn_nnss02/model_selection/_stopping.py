@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 # A gain below this share of a standard error is noise, and does not prolong the walk.
-_NEGLIGIBLE_GAIN = 0.25
+_NEGLIGIBLE_GAIN = 0.5
 # Two standard errors, the usual bar for calling a difference real.
 _CLEAR_DIFFERENCE = 2.0
 # On a fine grid, a few neighbouring values are one model: α must also have fallen by this factor.
-_MIN_SPAN = 10.0
+_MIN_SPAN = 10 - 1e-9
 
 
 def best_index(scores: np.ndarray, standard_errors: float = 0.0) -> int:
