@@ -1,4 +1,4 @@
-"""Run benchmarks and store each table in benchmarks/results/<file>.json."""
+"""Run benchmarks, store their tables in benchmarks/results, and rewrite the manual's page."""
 
 import argparse
 import importlib
@@ -14,8 +14,7 @@ from threadpoolctl import threadpool_info
 
 from benchmarks.data import Data
 from benchmarks.harness import BENCHMARKS
-
-RESULTS = Path(__file__).parent / "results"
+from benchmarks.report import RESULTS, write_page
 
 
 def machine():
@@ -55,6 +54,7 @@ def main():
         importlib.import_module(f"benchmarks.{file}")
         for name in [table] if table else BENCHMARKS[file]:
             run(file, name, data)
+    write_page()
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from benchmarks.harness import benchmark
 IMPORT = """
 import time, sklearn
 start = time.perf_counter()
-import sklearn_nnss02
+{statement}
 print(time.perf_counter() - start)
 """
 FIRST_FIT = """
@@ -41,7 +41,10 @@ def first_call(data):
     import; 10 s for a first fit, and 1.5 s with a warm cache.
     """
     names = ["MLPClassifier", "KernelSVC", "GRLVQ", "RegularizedGLM"]
-    for case, script in {"import": IMPORT, **{n: FIRST_FIT.format(name=n) for n in names}}.items():
+    imports = ["import sklearn_nnss02", "from sklearn_nnss02 import *"]
+    scripts = {statement: IMPORT.format(statement=statement) for statement in imports}
+    scripts |= {name: FIRST_FIT.format(name=name) for name in names}
+    for case, script in scripts.items():
         with tempfile.TemporaryDirectory() as cache:
             cold, *warm = (float(python(cache, "-c", script)) for _ in range(3))
         yield {"case": case, "empty cache (s)": cold, "warm cache (s)": min(warm)}

@@ -1,5 +1,7 @@
 """Build with ``sphinx-build -W docs docs/_build``. It runs the gallery and needs no network."""
 
+import re
+
 import sklearn_nnss02
 
 project = "sklearn_nnss02"
@@ -28,3 +30,12 @@ sphinx_gallery_conf = {
 html_theme = "pydata_sphinx_theme"
 html_title = project
 html_theme_options = {"header_links_before_dropdown": 6}
+
+
+def unlink(app, what, name, obj, options, lines):
+    """Inherited docstrings point into scikit-learn's own manual. Keep the text of those links."""
+    lines[:] = [re.sub(r":(?:ref|term):`([^`<]+?)\s*(?:<[^>]*>)?`", r"``\1``", s) for s in lines]
+
+
+def setup(app):
+    app.connect("autodoc-process-docstring", unlink)

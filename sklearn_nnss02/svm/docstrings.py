@@ -60,7 +60,7 @@ shape_fit_ : tuple of int
     The shape of the training data.
 n_features_in_ : int
     The number of features seen in `fit`.
-feature_names_in_ : ndarray of shape (n_features_in_,)
+feature_names_in_ : ndarray of shape (n_features,)
     The column names seen in `fit`, if they were all strings."""
 
 
