@@ -2,6 +2,7 @@
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -20,7 +21,7 @@ from sklearn_nnss02._core.validation import (
 )
 from sklearn_nnss02.prototypes import _inputs, _scaling, _scores
 from sklearn_nnss02.prototypes._model import PrototypeModel
-from sklearn_nnss02.prototypes._problem import Batch, Codebook, visiting_order
+from sklearn_nnss02.prototypes._problem import Batch, Codebook, deal_folds, visiting_order
 from sklearn_nnss02.prototypes._seeding import seed_prototypes
 
 # In a stream, the first row of a class would otherwise be repeated for all the rows before it.
@@ -29,6 +30,10 @@ _MAX_VISITS = 100
 _STREAM_DECAY_ROWS = 200
 # One stray label must not stop the learning of all other classes.
 _LEAST_RARE_RATE = 0.1
+# With fewer rows for each feature, a model fits its own rows far better than new ones.
+_ROWS_PER_FEATURE = 10
+# Each fold costs a fit, so they stop once this many held-out rows determine the temperature.
+_FOLDS, _ENOUGH_HELD_OUT = 3, 300
 
 
 @dataclass(repr=False, eq=False)
@@ -58,10 +63,13 @@ class BaseLVQ(PrototypeModel, metaclass=ABCMeta):
         batch = self._observe(X, labels, sample_weight)
         if np.count_nonzero(self.class_prior_) < 2:
             raise ValueError("Only one class has rows of non-zero weight; two or more are needed.")
+        untrained = copy(self)
         with serial_blas():
-            batch, codebook = self._start(batch)
-            codebook, self.n_iter_ = self._train(self._balance(batch), codebook)
-            self._finish(batch, codebook)
+            scaled, codebook = self._start(batch)
+            codebook, self.n_iter_ = self._train(self._balance(scaled), codebook)
+            self._finish(scaled, codebook)
+            if self._class_sizes().sum() < _ROWS_PER_FEATURE * scaled.X.shape[1]:
+                self._calibrate_on_folds(untrained, batch, scaled)
         return self
 
     @fit_method
@@ -212,14 +220,45 @@ class BaseLVQ(PrototypeModel, metaclass=ABCMeta):
         # Earlier rows were judged by an earlier model, so their evidence fades.
         precision = self._calibration_precision * (1 - len(batch.X) / self.n_samples_seen_)
         sharpness, self._calibration_precision = _scores.fit_sharpness(
-            batch._replace(
-                weights=batch.weights * (self._class_sizes().sum() / self.n_samples_seen_)
-            ),
+            self._as_repeats(batch),
             codebook,
             self.class_log_prior_,
             (1 / self.temperature_, precision),
         )
         self.temperature_ = 1 / sharpness
+
+    def _calibrate_on_folds(self, untrained: Self, batch: Batch, scaled: Batch) -> None:
+        """Fit the temperature anew, to the margins of rows under models that never saw them."""
+        folds, scaled = deal_folds(scaled, _FOLDS), self._as_repeats(scaled)
+        margins, is_held = np.empty((len(self.classes_), len(folds))), np.zeros(len(folds), bool)
+        for fold in np.unique(folds[folds >= 0]):
+            rows = folds == fold
+            codebook = untrained._train_copy(batch.take(~rows))
+            margins[:, rows] = _scores.all_margins(scaled.X[rows], codebook, len(margins))
+            is_held |= rows
+            if scaled.weights @ is_held > _ENOUGH_HELD_OUT:
+                break
+        if is_held.any():
+            sharpness, self._calibration_precision = _scores.sharpness_of_margins(
+                margins[:, is_held],
+                scaled.take(is_held),
+                self.class_log_prior_,
+                _scores.HELD_OUT_BELIEF,
+            )
+            self.temperature_ = 1 / sharpness
+
+    def _train_copy(self, part: Batch) -> Codebook:
+        """Return what training on a part of the observed rows gives, and stay untrained."""
+        twin = copy(self)
+        twin.class_count_ = self._class_sizes() * (part.weights.sum() / self.n_samples_seen_)
+        twin.n_samples_seen_ = len(part.X)
+        part, codebook = twin._start(part)
+        return twin._train(twin._balance(part), codebook)[0]
+
+    def _as_repeats(self, batch: Batch) -> Batch:
+        """Scale the weights to the number of rows that they stand for."""
+        factor = self._class_sizes().sum() / self.n_samples_seen_
+        return batch._replace(weights=batch.weights * factor)
 
     def _widen(self, values: np.ndarray) -> np.ndarray:
         wide = np.zeros((*values.shape[:-1], self.n_features_in_))

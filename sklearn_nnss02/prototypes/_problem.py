@@ -47,6 +47,18 @@ def resample(weights: np.ndarray, count: float, offset: float = 0.5) -> np.ndarr
     return np.repeat(np.arange(len(weights)), ends - np.concatenate([[0], ends[:-1]]))
 
 
+def deal_folds(batch: Batch, n_folds: int) -> np.ndarray:
+    """Return each row's fold, or −1 if its class has no other row to learn from.
+
+    The distinct rows of each class are dealt out in their order along an oblique line. So copies
+    share a fold, and neither the order of the rows nor their weights have a say.
+    """
+    heights = np.nansum(batch.X * np.sin(1 + np.arange(batch.X.shape[1])), axis=1)
+    distinct, ranks = np.unique(batch.labels + 1j * heights, return_inverse=True)
+    has_others = np.bincount(distinct.real.astype(np.intp)) > 1
+    return np.where(has_others[batch.labels], ranks % n_folds, -1)
+
+
 def visiting_order(
     weights: np.ndarray, count: float, epoch: int, random: np.random.RandomState | None
 ) -> np.ndarray:

@@ -13,6 +13,8 @@ from sklearn_nnss02.prototypes._problem import Batch, Codebook, resample
 # The Gaussian prior on the sharpness, 1/temperature. It decides only where the training rows are
 # few or are separated without error, and the likelihood alone would go to infinity.
 PRIOR_SHARPNESS, _PRIOR_PRECISION = 10.0, 0.1
+# Held-out rows do not flatter the model, so they need less restraint.
+HELD_OUT_BELIEF = PRIOR_SHARPNESS, _PRIOR_PRECISION / 10
 # One number is well determined by this many rows.
 _CALIBRATION_ROWS = 10_000
 # Stands for ln 0: finite, but its exponential is 0.
@@ -57,10 +59,22 @@ def fit_sharpness(
     if len(batch.X) > _CALIBRATION_ROWS:
         batch = _stratified_sample(batch)
     belief = belief[0], max(belief[1], _PRIOR_PRECISION)
-    blocks = row_blocks(len(batch.X), codebook.prototypes)
-    margins = np.hstack(
-        [class_margins(batch.X[rows], codebook, len(log_priors)) for rows in blocks]
-    )
+    margins = all_margins(batch.X, codebook, len(log_priors))
+    return sharpness_of_margins(margins, batch, log_priors, belief)
+
+
+def all_margins(X: np.ndarray, codebook: Codebook, n_classes: int) -> np.ndarray:
+    blocks = row_blocks(len(X), codebook.prototypes)
+    return np.hstack([class_margins(X[rows], codebook, n_classes) for rows in blocks])
+
+
+def sharpness_of_margins(
+    margins: np.ndarray,
+    batch: Batch,
+    log_priors: np.ndarray,
+    belief: tuple[float, float],
+) -> tuple[float, float]:
+    """Do the work of `fit_sharpness` by Newton's method, on the given margins of the rows."""
     own = margins[batch.labels, np.arange(len(batch.X))]
     sharpness, precision = belief
     for _ in range(_MAX_NEWTON_STEPS):

@@ -151,6 +151,27 @@ def test_probabilities_are_calibrated_on_many_rows():
     assert log_loss(y, proba) < log_loss(y, LogisticRegression().fit(X, y).predict_proba(X)) + 0.1
 
 
+@pytest.mark.parametrize("signal", [0, 1], ids=["pure noise", "weak signal"])
+def test_probabilities_are_calibrated_on_few_wide_rows(model, signal):
+    gaps = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(1150, 40))
+        y = signal * X[:, :10].sum(axis=1) + 2 * rng.normal(size=len(X)) > 0
+        proba = model.fit(X[:150], y[:150]).predict_proba(X[150:])
+        gaps.append(proba.max(axis=1).mean() - model.score(X[150:], y[150:]))
+    assert abs(np.mean(gaps)) < 0.08
+
+
+def test_cross_validated_temperature_takes_weights_as_repeats():
+    rng = np.random.default_rng(0)
+    X, y, repeats = rng.normal(size=(40, 30)), np.arange(40) % 2, rng.integers(4, size=40)
+    y[0], repeats[0] = 2, 3  # a class that cannot be held out
+    rows = rng.permutation(np.arange(40).repeat(repeats))
+    weighted = GLVQ().fit(X, y, sample_weight=repeats)
+    assert_allclose(weighted.temperature_, GLVQ().fit(X[rows], y[rows]).temperature_, rtol=1e-6)
+
+
 def test_rejecting_uncertain_rows_removes_errors():
     X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
     model = GRLVQ().fit(X, y)
