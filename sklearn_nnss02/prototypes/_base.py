@@ -30,6 +30,8 @@ _MAX_VISITS = 100
 _STREAM_DECAY_ROWS = 200
 # One stray label must not stop the learning of all other classes.
 _LEAST_RARE_RATE = 0.1
+# Many rows get few epochs, so the rates must fall within an epoch too, or the fit ends in noise.
+_ROWS_PER_RATE = 10_000
 # With fewer rows for each feature, a model fits its own rows far better than new ones.
 _ROWS_PER_FEATURE = 10
 # Each fold costs a fit, so they stop once this many held-out rows determine the temperature.
@@ -114,7 +116,9 @@ class BaseLVQ(PrototypeModel, metaclass=ABCMeta):
     ) -> Codebook:
         for epoch in range(n_epochs):
             order = visiting_order(batch.weights, len(batch.X), epoch, random)
-            self._pass(batch, order, codebook, 1 - epoch / n_epochs)
+            for start in range(0, len(order), _ROWS_PER_RATE):
+                decay = 1 - (epoch + start / len(order)) / n_epochs
+                self._pass(batch, order[start : start + _ROWS_PER_RATE], codebook, decay)
         return codebook
 
     def _train_on_stream(self, batch: Batch, codebook: Codebook, decay: float) -> Codebook:

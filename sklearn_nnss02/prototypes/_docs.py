@@ -20,7 +20,7 @@ prototypes_per_class : int, list or dict, default=3
 {_INITIAL}""",
     "hebbian": """\
 learning_rate : float in (0, 1] or None, default=None
-    ε in the first epoch; it then falls linearly. None means 0.03.
+    ε at the start; it then falls linearly. None means 0.03.
 max_iter : int or None, default=None
     The number of epochs. None means 30, and fewer for many rows.""",
     "descent": """\
@@ -30,7 +30,7 @@ solver : {"auto", "lbfgs", "adam", "sgd"}, default="auto"
     ``"auto"`` is L-BFGS up to 10,000 rows and Adam on minibatches above. ``"sgd"`` makes a Hebbian
     step for each row, as ``partial_fit`` always does.
 learning_rate : float or None, default=None
-    The prototypes' step size in the first epoch of Adam or SGD; it then falls linearly. None
+    The prototypes' step size at the start of Adam or SGD; it then falls linearly. None
     scales it to the data.
 max_iter : int or None, default=None
     The most iterations of L-BFGS (None means 100), or the number of epochs (None means 30, and

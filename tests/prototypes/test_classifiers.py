@@ -270,6 +270,14 @@ def test_dynamic_lvq_grows_only_where_needed():
     assert len(model.fit(*make_blobs(centers=[[0, 0], [20, 20]], random_state=0)).prototypes_) == 2
 
 
+def test_dynamic_lvq_settles_on_many_rows_with_few_epochs():
+    X = np.random.default_rng(0).normal(size=(270_000, 10))
+    y = X[:, 0] * X[:, 1] + X[:, 2] > 0
+    model = DynamicLVQ(n_iter_no_change=1, random_state=0).fit(X[20_000:], y[20_000:])
+    assert model.n_iter_ == 2
+    assert model.score(X[:20_000], y[:20_000]) > 0.93
+
+
 def test_missing_values(model, wine):
     X, X_test, y, y_test = wine
     rng = np.random.default_rng(0)
