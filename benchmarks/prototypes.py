@@ -226,7 +226,9 @@ def som(data):
         X = data.split(name, MAX_ROWS).X
         fits = partial(SelfOrganizingMap(random_state=0).fit, X), partial(minisom, X)
         fits[0]()  # compiles
-        yield timed_row(name, *fits, lambda model, X=X: float(model.quantization_error(X)))
+        row = timed_row(name, *fits, lambda model, X=X: float(model.quantization_error(X)))
+        tears = (float(fit().topographic_error(X)) for fit in fits)
+        yield row | dict(zip(("topographic error", "peer's error"), tears, strict=True))
 
 
 def blobs(n_rows=1000, n_features=20, n_classes=3):

@@ -7,7 +7,12 @@ from scipy.spatial import KDTree
 
 from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02._core.threads import raise_if_cancelled
-from sklearn_nnss02.prototypes._distances import closest_prototypes
+from sklearn_nnss02.prototypes._distances import (
+    closest,
+    closest_prototypes,
+    map_blocks,
+    squared_distances,
+)
 from sklearn_nnss02.prototypes._matrices import principal_axes
 from sklearn_nnss02.prototypes._problem import Batch, Codebook
 from sklearn_nnss02.prototypes._seeding import fill_missing
@@ -22,6 +27,8 @@ TOUCHING = 1.5
 # At this width the exponent of the next unit is already below the least.
 _NARROWEST = 0.01
 _REFINING_PASSES = 3
+# A row pulls at its second unit with a fifth of its weight at most, which costs little error.
+_MENDING_PASSES, _MENDING_PULL = 4, 0.05
 # Values between two returns to Python, where Ctrl-C is seen.
 _NUMBERS_PER_CALL = 10**7
 
@@ -78,7 +85,7 @@ def refine_map(batch: Batch, prototypes: np.ndarray, positions: np.ndarray) -> n
     """Hand rows to a touching unit wherever that lowers the squared error (Hartigan's rule).
 
     The batch rule stalls where units have few rows, since each row holds its own unit close.
-    Moves between neighbours only keep the map's order.
+    Moves between neighbours only keep the map's overall order.
     """
     X, _, weights = batch
     winners = closest_prototypes(X, euclidean(prototypes))
@@ -92,6 +99,39 @@ def refine_map(batch: Batch, prototypes: np.ndarray, positions: np.ndarray) -> n
     totals[:] = 0  # summed afresh, without the rounding that the moves left behind
     _add_to_winners(X, weights, winners, totals)
     return np.divide(totals[:, 0], totals[:, 1], out=prototypes.copy(), where=totals[:, 1] > 0)
+
+
+def mend_map(batch: Batch, prototypes: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Let each row whose two closest units do not touch pull at a unit that touches its first.
+
+    The pull grows for as long as the tear lasts. Unlike a wider neighbourhood, it leaves the
+    well-ordered parts of the map on their rows.
+    """
+    X, _, weights = batch
+    neighbours, pulls = touching_units(positions), np.zeros(len(X))
+    for _ in range(_MENDING_PASSES):
+        raise_if_cancelled()
+        winners, partners, is_torn = _find_tears(X, euclidean(prototypes), neighbours)
+        pulls += _MENDING_PULL * weights * is_torn
+        totals = np.zeros((len(prototypes), 2, X.shape[1]))
+        _add_to_winners(X, weights, winners, totals)
+        has_rows = totals[:, 1] > 0
+        _add_to_winners(X, pulls, partners, totals)
+        prototypes = np.divide(totals[:, 0], totals[:, 1], out=prototypes.copy(), where=has_rows)
+    return prototypes
+
+
+def _find_tears(X: np.ndarray, units: Codebook, neighbours: np.ndarray) -> np.ndarray:
+    """Return each row's closest unit, the closest that touches it, and 1 if another is closer."""
+
+    def on_block(rows: slice) -> np.ndarray:
+        distances = squared_distances(X[rows], units)
+        first, each = closest(distances), np.arange(distances.shape[1])
+        distances[first, each] = np.inf
+        partners = neighbours[first, distances[neighbours[first], each[:, None]].argmin(axis=1)]
+        return np.column_stack([first, partners, distances.min(axis=0) < distances[partners, each]])
+
+    return map_blocks(on_block, len(X), units).T.copy()
 
 
 def _spread_on_principal_plane(batch: Batch, positions: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ from sklearn_nnss02.prototypes._map_training import (
     TOUCHING,
     euclidean,
     grid_positions,
+    mend_map,
     refine_map,
     train_map,
     u_matrix,
@@ -49,7 +50,8 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         The number of steps.
     refine : bool, default=True
         Whether to finish by handing rows to a touching unit wherever that lowers the squared
-        error. False and a ``final_sigma`` of 1 give a smoother map that fits less closely.
+        error, and then letting rows whose two closest units do not touch pull a touching one
+        closer. False and a ``final_sigma`` of 1 give a smoother map that fits less closely.
     random_state : int, RandomState or None, default=None
         Seeds the choice of rows for the early steps, which do not need them all.
 
@@ -119,6 +121,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             prototypes = train_map(batch, self.positions_, widths)
             if self.refine:
                 prototypes = refine_map(batch, prototypes, self.positions_)
+                prototypes = mend_map(batch, prototypes, self.positions_)
         self.prototypes_ = prototypes * self._unit + mean
         self.u_matrix_ = self._unit * u_matrix(prototypes, self.positions_).reshape(self.grid_shape)
         self.n_iter_, self._n_features_out = self.max_iter, 2

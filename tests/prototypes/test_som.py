@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
+from sklearn.preprocessing import scale
 
 from sklearn_nnss02 import SelfOrganizingMap
 
@@ -57,6 +58,14 @@ def test_refining_lowers_the_error(iris):
     som = SelfOrganizingMap(random_state=0)
     refined = som.fit(iris[0]).quantization_error(iris[0])
     assert refined < 0.6 * som.set_params(refine=False).fit(iris[0]).quantization_error(iris[0])
+
+
+def test_a_map_with_about_one_row_a_unit_is_close_and_keeps_its_order(wine):
+    X = scale(wine[0])
+    maps = [SelfOrganizingMap(random_state=seed).fit(X) for seed in range(3)]
+    # MiniSom's errors after 10,000 steps are about 0.66 and 0.2.
+    assert np.mean([som.quantization_error(X) for som in maps]) < 0.62
+    assert np.mean([som.topographic_error(X) for som in maps]) < 0.2
 
 
 def test_missing_values_leave_the_map_on_the_data(sheet):
