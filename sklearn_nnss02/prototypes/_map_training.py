@@ -29,6 +29,8 @@ _NARROWEST = 0.01
 _REFINING_PASSES = 3
 # A row pulls at its second unit with a fifth of its weight at most, which costs little error.
 _MENDING_PASSES, _MENDING_PULL = 4, 0.05
+# With more rows for each unit than this, refining tears little and mending gains as little.
+_MOST_ROWS_TO_MEND = 100
 # Values between two returns to Python, where Ctrl-C is seen.
 _NUMBERS_PER_CALL = 10**7
 
@@ -108,6 +110,8 @@ def mend_map(batch: Batch, prototypes: np.ndarray, positions: np.ndarray) -> np.
     well-ordered parts of the map on their rows.
     """
     X, _, weights = batch
+    if len(X) > _MOST_ROWS_TO_MEND * len(positions):
+        return prototypes
     neighbours, pulls = touching_units(positions), np.zeros(len(X))
     for _ in range(_MENDING_PASSES):
         raise_if_cancelled()
