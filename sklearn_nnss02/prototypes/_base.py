@@ -63,6 +63,8 @@ class BaseLVQ(PrototypeModel, metaclass=ABCMeta):
         classes, labels = encode_classes(y)
         self._reset(classes)
         batch = self._observe(X, labels, sample_weight)
+        if batch is None:
+            raise ValueError("class_weight gives zero weight to the class of every row.")
         if np.count_nonzero(self.class_prior_) < 2:
             raise ValueError("Only one class has rows of non-zero weight; two or more are needed.")
         untrained = copy(self)
@@ -85,7 +87,7 @@ class BaseLVQ(PrototypeModel, metaclass=ABCMeta):
         """Make one online pass over the rows. The first call must name all the `classes`.
 
         A class gets its prototypes once its rows arrive. The scaling, the priors and the
-        temperature follow the stream.
+        temperature follow the stream. Rows of a class with a `class_weight` of zero are skipped.
         """
         is_first = not hasattr(self, "classes_")
         X, y = check_fit_input(self, X, y, reset=is_first, **_inputs.INPUT_RULES)
@@ -97,6 +99,8 @@ class BaseLVQ(PrototypeModel, metaclass=ABCMeta):
             raise ValueError(f"classes={classes!r} differs from the earlier {self.classes_!r}.")
         decay = (1 + self.n_samples_seen_ / _STREAM_DECAY_ROWS) ** -0.5
         batch = self._observe(X, _inputs.label_indices(y, self.classes_), sample_weight)
+        if batch is None:
+            return self
         with serial_blas():
             batch, codebook = self._start(batch)
             self._finish(batch, self._train_on_stream(self._balance(batch), codebook, decay))
@@ -151,8 +155,8 @@ class BaseLVQ(PrototypeModel, metaclass=ABCMeta):
         self._moments = np.zeros((3, self.n_features_in_))
         self._columns = np.zeros(self.n_features_in_, bool)
 
-    def _observe(self, X: Any, labels: np.ndarray, sample_weight: ArrayLike | None) -> Batch:
-        """Add the rows to the statistics. Return those that count, with weights of mean 1."""
+    def _observe(self, X: Any, labels: np.ndarray, sample_weight: ArrayLike | None) -> Batch | None:
+        """Add the rows to the statistics. Return any that count, with weights of mean 1."""
         weights = check_sample_weight(sample_weight, len(labels))
         n_classes = len(self.classes_)
         self.class_count_ = self.class_count_ + np.bincount(labels, weights, n_classes)
@@ -162,7 +166,7 @@ class BaseLVQ(PrototypeModel, metaclass=ABCMeta):
         batch = Batch(_scaling.dense_rows(X), labels, weights)
         counts = weights * factors[labels] > 0
         if not counts.any():
-            raise ValueError("class_weight gives zero weight to the class of every row.")
+            return None
         batch = batch if counts.all() else batch.take(counts)
         moments = _scaling.column_moments(batch.X, batch.weights)
         self._moments = _scaling.merge_moments(self._moments, moments)
@@ -198,7 +202,9 @@ class BaseLVQ(PrototypeModel, metaclass=ABCMeta):
             )
             known, labels = np.concatenate([known, seeds]), np.concatenate([labels, seed_labels])
         owners = self._owners(labels)
-        return batch, Codebook(known, labels, self._start_metric(batch, owners, earlier), owners)
+        # The kernels update flat views of the metric, which only C order gives.
+        metric = np.ascontiguousarray(self._start_metric(batch, owners, earlier))
+        return batch, Codebook(known, labels, metric, owners)
 
     def _start_metric(self, batch: Batch, owners: np.ndarray, earlier: np.ndarray) -> np.ndarray:
         """Return the metric so far, which was learned on the `earlier` columns."""

@@ -62,6 +62,10 @@ class PrototypeModel(OneToOneFeatureMixin, ClassifierMixin, TransformerMixin, Ba
         check_is_fitted(self)
         return self.relevances_
 
+    def __sklearn_is_fitted__(self) -> bool:
+        # A stream that has skipped all its rows so far knows the classes, but has no model.
+        return hasattr(self, "class_log_prior_")
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
@@ -86,6 +90,8 @@ class PrototypeModel(OneToOneFeatureMixin, ClassifierMixin, TransformerMixin, Ba
     ) -> np.ndarray:
         """Apply `function` to standardised blocks of X, so that memory stays bounded."""
         data = check_predict_input(self, X, **INPUT_RULES)
+        if not self.__sklearn_is_fitted__():  # the input check's fast path looks at the width only
+            check_is_fitted(self)
         codebook = self._codebook()
         return map_blocks(
             lambda rows: function(standardized(data[rows], self.mean_, self.scale_), codebook),

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.datasets import make_circles
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 
 from sklearn_nnss02 import GMLVQ, GRLVQ, LGMLVQ, DynamicLVQ
@@ -70,3 +71,23 @@ def test_classes_are_checked(iris):
         GRLVQ().partial_fit(*iris, classes=[0, 1])
     with pytest.raises(ValueError, match="differs from the earlier"):
         GRLVQ().fit(*iris).partial_fit(*iris, classes=[0, 1, 2, 3])
+
+
+def test_a_batch_of_classes_without_weight_is_skipped(model, iris):
+    X, y = iris
+    model.set_params(class_weight={0: 0, 1: 1, 2: 1}).partial_fit(X[:50], y[:50], classes=[0, 1, 2])
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+    before = model.partial_fit(X[50:], y[50:]).predict_proba(X)
+    assert model.score(X[50:], y[50:]) > 0.75
+    assert_allclose(model.partial_fit(X[:50], y[:50]).predict_proba(X), before, rtol=0)
+    with pytest.raises(ValueError, match="zero weight to the class of every row"):
+        model.set_params(class_weight={0: 0, 1: 0, 2: 1}).fit(X, y, sample_weight=y < 2)
+
+
+def test_a_matrix_of_limited_rank_learns_from_the_first_batch(wine):
+    X, _, y, _ = wine
+    model = GMLVQ(n_components=2, random_state=0)
+    fixed = clone(model).set_params(relevance_learning_rate=0)
+    moved = stream(model, X, y, len(X)).omega_ - stream(fixed, X, y, len(X)).omega_
+    assert np.abs(moved).max() > 1e-4
