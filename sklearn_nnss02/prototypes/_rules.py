@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from sklearn_nnss02.prototypes._tree_growth import LEAF, MAX_CUTS
 
@@ -47,12 +48,19 @@ def before_scaling(scaler: Any, values: np.ndarray) -> np.ndarray:
         "Rules can be traced back only through steps with an inverse_transform that rescale each "
         f"feature on its own, such as StandardScaler. Got {scaler!r}."
     )
+    steps = [step for _, step in scaler.steps] if isinstance(scaler, Pipeline) else [scaler]
+    steps = [step for step in steps if not _keeps_values(step)]
+
+    def undo(rows: np.ndarray) -> np.ndarray:
+        for step in reversed(steps):
+            rows = step.inverse_transform(rows)
+        return np.asarray(rows, float)
+
     # Reordering the values within each column reorders the result alike only for such a step.
     order = np.argsort(values, axis=0)
     try:
-        restored = np.asarray(scaler.inverse_transform(values.copy()), float)
-        ascending = np.asarray(scaler.inverse_transform(np.sort(values, axis=0)), float)
-    except (AttributeError, ValueError) as error:
+        restored, ascending = undo(values.copy()), undo(np.sort(values, axis=0))
+    except (AttributeError, IndexError, ValueError) as error:
         raise ValueError(problem) from error
     if not (
         restored.shape == values.shape
@@ -61,6 +69,15 @@ def before_scaling(scaler: Any, values: np.ndarray) -> np.ndarray:
     ):
         raise ValueError(problem)
     return restored
+
+
+def _keeps_values(step: Any) -> bool:
+    """Tell whether a step at most fills gaps, and leaves each column in its place."""
+    from sklearn.impute import KNNImputer, SimpleImputer  # slow to import, and seldom needed
+
+    if isinstance(step, SimpleImputer | KNNImputer):
+        return not step.add_indicator and len(step.get_feature_names_out()) == step.n_features_in_
+    return step in (None, "passthrough")
 
 
 class _Interval(NamedTuple):

@@ -46,11 +46,12 @@ class PrototypeTreeClassifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     estimator : estimator or None, default=None
-        The model to imitate: an LVQ classifier, or a pipeline of scalers that ends in one. It is
-        cloned and fitted, unless it is wrapped in :class:`~sklearn.frozen.FrozenEstimator`.
-        None means ``GRLVQ(random_state=0)``.
-    max_leaf_nodes : int or "auto", default="auto"
-        The most rules. ``"auto"`` is twice the number of classes, and at least 8.
+        The model to imitate: an LVQ classifier, or a pipeline of scalers and imputers that ends in
+        one. It is cloned and fitted, unless it is wrapped in
+        :class:`~sklearn.frozen.FrozenEstimator`. None means ``GRLVQ(random_state=0)``.
+    max_leaf_nodes : int, "auto" or None, default="auto"
+        The most rules. ``"auto"`` is twice the number of classes, and at least 8. None splits for
+        as long as that imitates the model noticeably better.
 
     Attributes
     ----------
@@ -100,7 +101,7 @@ class PrototypeTreeClassifier(ClassifierMixin, BaseEstimator):
         self,
         estimator: BaseEstimator | None = None,
         *,
-        max_leaf_nodes: Annotated[int, Range(2)] | Literal["auto"] = "auto",
+        max_leaf_nodes: Annotated[int, Range(2)] | Literal["auto"] | None = "auto",
     ) -> None:
         self.estimator = estimator
         self.max_leaf_nodes = max_leaf_nodes
@@ -121,7 +122,7 @@ class PrototypeTreeClassifier(ClassifierMixin, BaseEstimator):
         rows, targets = dense_rows(rows), self.estimator_.predict_proba(X)
         weights = weights / weights.max()  # their squares must stay in range
         cuts = candidate_cuts(self.prototypes_, model.relevances_)
-        limit = self.max_leaf_nodes
+        limit = self.max_leaf_nodes or len(rows)
         limit = max(2 * len(self.classes_), 8) if limit == "auto" else limit
         self.tree_ = grow_tree(rows, cuts, targets, weights, limit)
         leaves = self._leaves(rows)

@@ -1,4 +1,5 @@
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_digits, load_wine
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, train_test_split
@@ -157,3 +159,28 @@ def test_a_rare_class_gets_rules_that_differ_in_its_rate(rare):
     for wrapper in TunedThresholdClassifierCV, CalibratedClassifierCV:
         wrapped = wrapper(PrototypeTreeClassifier(), cv=2).fit(X[:, :4], y)
         assert roc_auc_score(y_test, wrapped.predict_proba(X_test[:, :4])[:, 1]) > 0.65
+
+
+def test_no_limit_on_the_leaves(wine):
+    X, _, y, _ = wine
+    tree = PrototypeTreeClassifier(max_leaf_nodes=None).fit(X, y)
+    assert tree.n_leaves_ > 8
+    assert tree.fidelity_ > 0.99
+
+
+@pytest.mark.parametrize("imputer", [SimpleImputer, KNNImputer])
+def test_a_model_behind_an_imputer(imputer, wine):
+    X, X_test, y, y_test = wine
+    X = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
+    tree = PrototypeTreeClassifier(make_pipeline(imputer(), StandardScaler(), GRLVQ())).fit(X, y)
+    _, scaler, model = tree.estimator_
+    assert_allclose(tree.prototypes_, scaler.inverse_transform(model.prototypes_))
+    assert tree.score(X_test, y_test) > 0.8
+    assert "missing" in tree.export_text()
+    for changes_columns in imputer(add_indicator=True), imputer():
+        tree.set_params(estimator=make_pipeline(changes_columns, GRLVQ()))
+        with (
+            pytest.raises(ValueError, match="traced back"),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            tree.fit(np.insert(X, 0, np.nan, axis=1), y)
