@@ -30,7 +30,7 @@ def solve_primal(X: np.ndarray, dual: Dual, max_iter: int) -> Iterate | None:
     from cvxopt import matrix, solvers
 
     sizes, axes = np.linalg.svd(np.linalg.qr(X, mode="r"))[1:]
-    rank = np.count_nonzero(sizes > _RANK_TOL * sizes[0])
+    rank = int(np.count_nonzero(sizes > _RANK_TOL * sizes[0]))
     if rank == 0:
         return None
     # The unknowns are the bias and w's coordinates in a basis that whitens X.
