@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 import sklearn_lvq
 import sklvq
+from joblib import parallel_config
 from minisom import MiniSom
 from scipy import sparse
 from scipy.optimize import minimize
+from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
@@ -236,12 +238,25 @@ def blobs(n_rows=1000, n_features=20, n_classes=3):
     return make_blobs(n_rows, n_features, centers=n_classes, cluster_std=spread, random_state=0)
 
 
+def stream(model, X, y, size):
+    model, classes = clone(model), np.unique(y)
+    for start in range(0, len(X), size):
+        model.partial_fit(X[start : start + size], y[start : start + size], classes=classes)
+
+
+def search(model, grid, n_jobs, X, y):
+    pipeline = make_pipeline(StandardScaler(), model)
+    with parallel_config("loky", initializer=revive_peers):
+        GridSearchCV(pipeline, grid, cv=3, n_jobs=n_jobs, error_score="raise").fit(X, y)
+
+
 @benchmark
 def breadth(data):
     """GLVQ through each interface and on unusual shapes, against sklvq
 
     Overlapping blobs: 1,000 rows, 20 features and 3 classes unless stated. The peer gets dense
-    copies of sparse input, and is stopped after 8 s, which then counts as its time.
+    copies of sparse input, and is stopped after 8 s, which then counts as its time. It has no
+    partial_fit, so one epoch of its online solver stands against one pass over the stream.
     """
     ours, peer = GLVQ(random_state=0), tuned_sklvq(sklvq.GLVQ)
     X, y = blobs()
@@ -264,15 +279,23 @@ def breadth(data):
         for case, rows in {"one row": X[:1], "50,000 rows": many}.items():
             calls = (partial(getattr(model, method), rows) for model in (ours, peer))
             yield timed_row(f"{method}, {case}", *calls)
-    grids = {"glvq__prototypes_per_class": [1, 2]}, {"glvq__prototype_n_per_class": [1, 2]}
-    searches = (
-        partial(
-            GridSearchCV(
-                make_pipeline(StandardScaler(), model), grid, cv=3, error_score="raise"
-            ).fit,
-            X,
-            y,
-        )
-        for model, grid in zip((ours, peer), grids, strict=True)
+    matrix, peer_matrix = GMLVQ().fit(X, y), tuned_sklvq(sklvq.GMLVQ).fit(X[:200], y[:200])
+    for case, rows in {"one row": X[:1], "50,000 rows": many}.items():
+        calls = (partial(model.transform, rows) for model in (matrix, peer_matrix))
+        yield timed_row(f"GMLVQ transform, {case}", *calls)
+    one_epoch = clone(peer).set_params(
+        solver_type="steepest-gradient-descent", solver_params={"max_runs": 1, "batch_size": 1}
     )
-    yield timed_row("GridSearchCV over a Pipeline", *searches)
+    for size in 1000, 20:
+        yield timed_row(
+            f"partial_fit, batches of {size:,}",
+            partial(stream, ours, X, y, size),
+            partial(one_epoch.fit, X, y),
+        )
+    grids = {"glvq__prototypes_per_class": [1, 2]}, {"glvq__prototype_n_per_class": [1, 2]}
+    for n_jobs in 1, 2:
+        searches = (
+            partial(search, model, grid, n_jobs, X, y)
+            for model, grid in zip((ours, peer), grids, strict=True)
+        )
+        yield timed_row(f"GridSearchCV over a Pipeline, n_jobs={n_jobs}", *searches)
