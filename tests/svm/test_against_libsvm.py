@@ -8,13 +8,13 @@ from sklearn.svm import SVC, SVR
 from sklearn_nnss02 import KernelSVC, KernelSVR
 from tests.svm.helpers import classification, regression
 
-KERNELS = [
-    {"kernel": "linear"},
-    {"kernel": "poly", "degree": 3, "coef0": 1},
-    {"kernel": "rbf", "gamma": "auto"},
-    {"kernel": "rbf", "C": 30},
-    {"kernel": laplacian_kernel},
-]
+KERNELS = {
+    "linear": {"kernel": "linear"},
+    "poly": {"kernel": "poly", "degree": 3, "coef0": 1},
+    "rbf": {"kernel": "rbf", "gamma": "auto"},
+    "rbf, large C": {"kernel": "rbf", "C": 30},
+    "callable": {"kernel": laplacian_kernel},
+}
 
 
 def assert_same_model(ours, theirs):
@@ -32,7 +32,7 @@ def assert_same_model(ours, theirs):
 
 @pytest.mark.parametrize("solver", ["smo", "cvxopt"])
 @pytest.mark.parametrize("n_classes", [2, 4])
-@pytest.mark.parametrize("kernel", KERNELS, ids=str)
+@pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
 def test_classifier(kernel, n_classes, solver):
     X, y = classification(240, n_classes)
     options = {"tol": 1e-8, "class_weight": {0: 2}, **kernel}
@@ -48,7 +48,7 @@ def test_classifier(kernel, n_classes, solver):
 
 
 @pytest.mark.parametrize("solver", ["smo", "cvxopt"])
-@pytest.mark.parametrize("kernel", KERNELS, ids=str)
+@pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
 def test_regressor(kernel, solver):
     X, y = regression(150)
     options = {"tol": 1e-8, "epsilon": 0.2, **kernel}
