@@ -1,5 +1,3 @@
-import _thread
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -126,11 +124,11 @@ def test_a_failed_fit_keeps_the_previous_model(model, y):
     assert_array_equal(fitted.predict(X), before)
 
 
-def test_an_interrupt_stops_a_long_permutation_test():
+def test_an_interrupt_stops_a_long_permutation_test(interrupt_after):
     model = RegularizedGLMRegressor(prior="smooth").fit(X, Y)
-    threading.Timer(0.2, _thread.interrupt_main).start()
+    interrupt_after(0.2)
     with pytest.raises(KeyboardInterrupt):
-        model.permutation_test(X, Y, [1, 0, 0], n_permutations=10**6)
+        model.permutation_test(X, Y, [1, 0, 0], n_permutations=10**5)
 
 
 def test_jobs_beyond_memory_are_refused():
