@@ -30,6 +30,12 @@ def fit_method(method: Method) -> Method:
     return cast(Method, fit)
 
 
+def forget_fit(estimator: Any) -> None:
+    """Delete the fitted attributes, of which the next fit may set only some."""
+    for name in [name for name in vars(estimator) if name.endswith("_")]:
+        delattr(estimator, name)
+
+
 def _hides_interrupt(error: BaseException | None) -> bool:
     """numba turns a Ctrl-C that is noticed while a kernel returns a tuple into a SystemError.
 

@@ -74,7 +74,8 @@ class _KernelFiles:
         source = Path(function.__code__.co_filename)
         self.name = f"{source.stem}.{function.__name__}.{sys.implementation.cache_tag}"
         # Taken at import, so that it describes the code that is running.
-        self.stamp = _stamp(source.parent)
+        family = next((up for up in source.parents if up.parent == _PACKAGE), source.parent)
+        self.stamp = _stamp(family)
 
     def load(self, key: Any) -> Any:
         with suppress(OSError), self._path(key).open("rb") as file:

@@ -73,6 +73,10 @@ def _is_finite_number(array: np.ndarray) -> bool:
         return bool(np.vdot(flat, flat) < np.inf)
 
 
+def to_dense(X: Any) -> np.ndarray:
+    return X.toarray() if sparse.issparse(X) else X
+
+
 def check_sample_weight(sample_weight: ArrayLike | None, n_samples: int) -> np.ndarray:
     """Return one finite, non-negative float64 weight per row, in an array of our own."""
     if sample_weight is None:

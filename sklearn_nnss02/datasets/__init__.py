@@ -1,5 +1,5 @@
 """Simulated data with a known truth."""
 
-from sklearn_nnss02.datasets._finger_movement import make_finger_movement
+from sklearn_nnss02.datasets.finger_movement import make_finger_movement
 
 __all__ = ["make_finger_movement"]

@@ -1,12 +1,15 @@
 """What the regressor and the classifier share: the prior's parameters."""
 
 import warnings
-from typing import Any, Literal
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
+from sklearn_nnss02._core.params import NonNegative, Positive, PositiveCount
 from sklearn_nnss02.glm.evidence import Evidence
 from sklearn_nnss02.glm.graph import Graph, check_grid, grid_graph
 from sklearn_nnss02.glm.newton import Solution
@@ -15,23 +18,23 @@ from sklearn_nnss02.glm.prior import Prior, make_prior
 PriorName = Literal["auto", "ridge", "smooth", "huber", "edge_preserving"]
 
 
+@dataclass(repr=False, eq=False)
 class BaseGLM(BaseEstimator):
     """Turns the parameters into a `Prior`, and stores what the solvers report."""
 
     alpha: Any
-    prior: PriorName
-    ridge_ratio: float
-    edge_scale: float
-    sign_scale: float | None
-    mask: Any
-    voxel_size: Any
-    max_iter: int
-    _voxels_are: str
+    _: KW_ONLY
+    prior: PriorName = "auto"
+    ridge_ratio: NonNegative = 0.0
+    edge_scale: Positive = 0.5
+    sign_scale: Positive | None = None
+    mask: np.ndarray | None = None
+    voxel_size: Positive | Sequence[Positive] | None = None
+    fit_intercept: bool = True
+    tol: Positive = 1e-4
+    max_iter: PositiveCount
 
-    def _start_fit(self) -> None:
-        """Forget the previous fit, whose attributes depend on how α was chosen."""
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
+    _voxels_are: ClassVar[str]
 
     @property
     def _prior_name(self) -> str:

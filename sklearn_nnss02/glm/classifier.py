@@ -1,7 +1,6 @@
 """Logistic regression with a prior on its coefficient map."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,8 +9,8 @@ from scipy.special import expit, log_expit, log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, column_or_1d
 
-from sklearn_nnss02._core.fitting import fit_method
-from sklearn_nnss02._core.params import ClassWeight, NonNegative, Positive, PositiveCount
+from sklearn_nnss02._core.fitting import fit_method, forget_fit
+from sklearn_nnss02._core.params import ClassWeight, NonNegative, PositiveCount
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import (
     check_fit_input,
@@ -20,7 +19,7 @@ from sklearn_nnss02._core.validation import (
     encode_classes,
     weights_of_classes,
 )
-from sklearn_nnss02.glm.base import BaseGLM, PriorName
+from sklearn_nnss02.glm.base import BaseGLM
 from sklearn_nnss02.glm.classification.features import Features
 from sklearn_nnss02.glm.classification.laplace import maximize_logistic_evidence
 from sklearn_nnss02.glm.classification.logistic import LogisticLoss, indicators, log_loss
@@ -39,6 +38,7 @@ def _leeway(n_rows: int, n_products: int) -> float:
     return 25.0 if n_products > 500_000 else 1.0
 
 
+@dataclass(repr=False, eq=False)
 class RegularizedGLM(ClassifierMixin, BaseGLM):
     r"""Binary or multinomial logistic regression with a prior on the coefficient map.
 
@@ -122,32 +122,10 @@ class RegularizedGLM(ClassifierMixin, BaseGLM):
 
     _voxels_are = "columns in X"
 
-    def __init__(
-        self,
-        alpha: NonNegative | Literal["evidence"] = 1.0,
-        *,
-        prior: PriorName = "auto",
-        ridge_ratio: NonNegative = 0.0,
-        edge_scale: Positive = 0.5,
-        sign_scale: Positive | None = None,
-        mask: np.ndarray | None = None,
-        voxel_size: Positive | Sequence[Positive] | None = None,
-        fit_intercept: bool = True,
-        class_weight: ClassWeight = None,
-        tol: Positive = 1e-4,
-        max_iter: PositiveCount = 200,
-    ) -> None:
-        self.alpha = alpha
-        self.prior = prior
-        self.ridge_ratio = ridge_ratio
-        self.edge_scale = edge_scale
-        self.sign_scale = sign_scale
-        self.mask = mask
-        self.voxel_size = voxel_size
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.tol = tol
-        self.max_iter = max_iter
+    alpha: NonNegative | Literal["evidence"] = 1.0
+    _: KW_ONLY
+    class_weight: ClassWeight = None
+    max_iter: PositiveCount = 200
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -171,7 +149,7 @@ class RegularizedGLM(ClassifierMixin, BaseGLM):
         -------
         self
         """
-        self._start_fit()
+        forget_fit(self)
         X, target = check_fit_input(self, X, y, accept_sparse="csr")
         self.classes_, labels = encode_classes(target)
         weight = self._row_weights(labels, sample_weight)

@@ -10,12 +10,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_nnss02._core.params import (
-    Jobs,
-    PositiveCount,
-    Seed,
-    check_arguments,
-)
+from sklearn_nnss02._core.params import Jobs, PositiveCount, Seed, check_arguments
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import check_predict_input
 from sklearn_nnss02.glm.base import BaseGLM
@@ -37,7 +32,6 @@ StatType = Literal["t", "F"] | None
 class FittedMaps(MultiOutputMixin, RegressorMixin, BaseGLM):
     """The methods that read a regressor's fitted maps and noise model."""
 
-    fit_intercept: bool
     noise_model: str
     nuisance: Sequence[int | str] | None
     coef_: np.ndarray

@@ -2,23 +2,16 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import validate_data
 
-from sklearn_nnss02._core.fitting import fit_method
-from sklearn_nnss02._core.params import (
-    Jobs,
-    NonNegative,
-    Positive,
-    PositiveCount,
-    Range,
-)
+from sklearn_nnss02._core.fitting import fit_method, forget_fit
+from sklearn_nnss02._core.params import Jobs, NonNegative, PositiveCount, Range
 from sklearn_nnss02._core.threads import serial_blas
-from sklearn_nnss02.glm.base import PriorName
 from sklearn_nnss02.glm.fitted import FittedMaps
 from sklearn_nnss02.glm.prior import Prior
 from sklearn_nnss02.glm.regression import contrasts, filtering
@@ -33,6 +26,7 @@ from sklearn_nnss02.glm.regression.maps import MapProblem, fit_maps, standard_er
 from sklearn_nnss02.glm.regression.marginal import maximize_map_evidence
 
 
+@dataclass(repr=False, eq=False)
 class RegularizedGLMRegressor(FittedMaps):
     r"""Linear regression of many series on one design, with a prior on the coefficient maps.
 
@@ -136,38 +130,13 @@ class RegularizedGLMRegressor(FittedMaps):
 
     _voxels_are = "columns in y"
 
-    def __init__(
-        self,
-        alpha: NonNegative | Literal["cv", "evidence"] = 1.0,
-        *,
-        prior: PriorName = "auto",
-        ridge_ratio: NonNegative = 0.0,
-        edge_scale: Positive = 0.5,
-        sign_scale: Positive | None = None,
-        mask: np.ndarray | None = None,
-        voxel_size: Positive | Sequence[Positive] | None = None,
-        fit_intercept: bool = True,
-        noise_model: Literal["auto", "ols", "ar1"] = "auto",
-        nuisance: Sequence[int | str] | None = None,
-        cv: Annotated[int, Range(2)] = 5,
-        tol: Positive = 1e-4,
-        max_iter: PositiveCount = 500,
-        n_jobs: Jobs = None,
-    ) -> None:
-        self.alpha = alpha
-        self.prior = prior
-        self.ridge_ratio = ridge_ratio
-        self.edge_scale = edge_scale
-        self.sign_scale = sign_scale
-        self.mask = mask
-        self.voxel_size = voxel_size
-        self.fit_intercept = fit_intercept
-        self.noise_model = noise_model
-        self.nuisance = nuisance
-        self.cv = cv
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
+    alpha: NonNegative | Literal["cv", "evidence"] = 1.0
+    _: KW_ONLY
+    noise_model: Literal["auto", "ols", "ar1"] = "auto"
+    nuisance: Sequence[int | str] | None = None
+    cv: Annotated[int, Range(2)] = 5
+    max_iter: PositiveCount = 500
+    n_jobs: Jobs = None
 
     @fit_method
     def fit(
@@ -194,7 +163,7 @@ class RegularizedGLMRegressor(FittedMaps):
         -------
         self
         """
-        self._start_fit()
+        forget_fit(self)
         matrix = validate_data(self, X, dtype=np.float64, order="C")
         series, is_vector = check_series(y, len(matrix))
         with serial_blas():

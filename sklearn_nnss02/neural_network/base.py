@@ -5,6 +5,7 @@ import math
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -15,17 +16,28 @@ from sklearn.metrics import get_scorer
 from sklearn.utils import check_random_state
 
 from sklearn_nnss02._core.callbacks import CallbackSupportMixin, Progress, with_callbacks
-from sklearn_nnss02._core.fitting import fit_method
+from sklearn_nnss02._core.fitting import fit_method, forget_fit
 from sklearn_nnss02._core.memory import require_memory
-from sklearn_nnss02._core.params import PositiveCount, Range, check_params
+from sklearn_nnss02._core.params import (
+    Count,
+    Fraction,
+    NonNegative,
+    Positive,
+    PositiveCount,
+    Range,
+    Seed,
+    check_params,
+)
+from sklearn_nnss02._core.statistics import hold_out
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import check_fit_input, check_sample_weight
-from sklearn_nnss02.neural_network.evidence import assess, train_by_evidence
 from sklearn_nnss02.neural_network.fitted import FittedNetwork
 from sklearn_nnss02.neural_network.network import Network, Samples
-from sklearn_nnss02.neural_network.pruning import Judge, prune_and_retrain
-from sklearn_nnss02.neural_network.solvers import Settings, new_memory
-from sklearn_nnss02.neural_network.training import Run, Validation, hold_out, train
+from sklearn_nnss02.neural_network.pruners import PruningCallback
+from sklearn_nnss02.neural_network.pruning.loop import Judge, prune_and_retrain
+from sklearn_nnss02.neural_network.training.evidence import assess, train_by_evidence
+from sklearn_nnss02.neural_network.training.loop import Run, Validation, train
+from sklearn_nnss02.neural_network.training.solvers import Settings, new_memory
 
 LayerSizes = PositiveCount | Sequence[PositiveCount]
 Activation = Literal["identity", "logistic", "tanh", "relu"]
@@ -41,20 +53,35 @@ _CURVES = {
 }
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class BaseMLP(FittedNetwork, CallbackSupportMixin):
     """Validates the input, hands plain arrays to the training loops and stores what they return."""
 
-    dropout: float
-    early_stopping: bool
-    hidden_layer_sizes: Any
-    max_iter: int
-    n_outputs_: int
-    out_activation_: str
-    pruning_history_: dict[str, np.ndarray] | None
-    random_state: Any
-    solver: str
-    validation_fraction: float
-    warm_start: bool
+    solver: Solver = "adam"
+    alpha: NonNegative | Literal["evidence"] = 0.0001
+    batch_size: PositiveCount | Literal["auto"] = "auto"
+    learning_rate: Schedule = "constant"
+    learning_rate_init: Positive = 0.001
+    power_t: NonNegative = 0.5
+    max_iter: PositiveCount = 200
+    shuffle: bool = True
+    random_state: Seed = None
+    tol: NonNegative = 1e-4
+    verbose: bool | Count = False
+    warm_start: bool = False
+    momentum: Momentum = 0.9
+    nesterovs_momentum: bool = True
+    early_stopping: bool = False
+    validation_fraction: Fraction = 0.1
+    beta_1: Fraction = 0.9
+    beta_2: Fraction = 0.999
+    epsilon: Positive = 1e-8
+    n_iter_no_change: Patience = 10
+    max_fun: PositiveCount = 15000
+    pruner: PruningCallback | None = None
+    dropout: Fraction = 0.0
+    curvature: NonNegative = 0.0
+    dtype: Any = "float32"
 
     @abstractmethod
     def _learn_targets(
@@ -158,8 +185,7 @@ class BaseMLP(FittedNetwork, CallbackSupportMixin):
         """Check the input, and return the network to train and all the rows."""
         self._check_combinations()
         if not resumes:
-            for name in [name for name in vars(self) if name.endswith("_")]:
-                delattr(self, name)
+            forget_fit(self)
         options = {"accept_sparse": "csr", "multi_output": True, "reset": not resumes}
         X, y = check_fit_input(self, X, y, **options)
         weight = check_sample_weight(sample_weight, X.shape[0])

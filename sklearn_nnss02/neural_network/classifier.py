@@ -1,5 +1,6 @@
 """The multilayer perceptron for classification."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -10,35 +11,18 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
-from sklearn_nnss02._core.params import (
-    ClassWeight,
-    Count,
-    Fraction,
-    NonNegative,
-    Positive,
-    PositiveCount,
-    Range,
-    Seed,
-)
+from sklearn_nnss02._core.params import ClassWeight, Range
 from sklearn_nnss02._core.validation import encode_classes, weights_of_classes
-from sklearn_nnss02.neural_network.base import (
-    Activation,
-    BaseMLP,
-    LayerSizes,
-    Momentum,
-    Patience,
-    Schedule,
-    Solver,
-)
+from sklearn_nnss02.neural_network.base import Activation, BaseMLP, LayerSizes
 from sklearn_nnss02.neural_network.docstrings import with_shared_docs
 from sklearn_nnss02.neural_network.inference import softmax_rows
 from sklearn_nnss02.neural_network.network import Samples
-from sklearn_nnss02.neural_network.pruners import PruningCallback
 from sklearn_nnss02.objective import losses
 from sklearn_nnss02.objective.losses import Loss
 
 
 @with_shared_docs
+@dataclass(repr=False, eq=False)
 class MLPClassifier(ClassifierMixin, BaseMLP):
     r"""A multilayer perceptron for binary, multiclass and multilabel classification.
 
@@ -73,70 +57,12 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     True
     """
 
-    def __init__(
-        self,
-        hidden_layer_sizes: LayerSizes = (100,),
-        activation: Activation = "relu",
-        *,
-        solver: Solver = "adam",
-        alpha: NonNegative | Literal["evidence"] = 0.0001,
-        batch_size: PositiveCount | Literal["auto"] = "auto",
-        learning_rate: Schedule = "constant",
-        learning_rate_init: Positive = 0.001,
-        power_t: NonNegative = 0.5,
-        max_iter: PositiveCount = 200,
-        shuffle: bool = True,
-        random_state: Seed = None,
-        tol: NonNegative = 1e-4,
-        verbose: bool | Count = False,
-        warm_start: bool = False,
-        momentum: Momentum = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: Fraction = 0.1,
-        beta_1: Fraction = 0.9,
-        beta_2: Fraction = 0.999,
-        epsilon: Positive = 1e-8,
-        n_iter_no_change: Patience = 10,
-        max_fun: PositiveCount = 15000,
-        pruner: PruningCallback | None = None,
-        dropout: Fraction = 0.0,
-        curvature: NonNegative = 0.0,
-        dtype: Any = "float32",
-        loss: Literal["log_loss", "generalized_cross_entropy"] = "log_loss",
-        q: Annotated[float, Range(0, 1, "(]")] = 0.7,
-        class_weight: ClassWeight = None,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.solver = solver
-        self.alpha = alpha
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.learning_rate_init = learning_rate_init
-        self.power_t = power_t
-        self.max_iter = max_iter
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.tol = tol
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.momentum = momentum
-        self.nesterovs_momentum = nesterovs_momentum
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.beta_1 = beta_1
-        self.beta_2 = beta_2
-        self.epsilon = epsilon
-        self.n_iter_no_change = n_iter_no_change
-        self.max_fun = max_fun
-        self.pruner = pruner
-        self.dropout = dropout
-        self.curvature = curvature
-        self.dtype = dtype
-        self.loss = loss
-        self.q = q
-        self.class_weight = class_weight
+    hidden_layer_sizes: LayerSizes = (100,)
+    activation: Activation = "relu"
+    _: KW_ONLY
+    loss: Literal["log_loss", "generalized_cross_entropy"] = "log_loss"
+    q: Annotated[float, Range(0, 1, "(]")] = 0.7
+    class_weight: ClassWeight = None
 
     @available_if(BaseMLP._has_partial_fit)
     def partial_fit(

@@ -1,9 +1,6 @@
 """The parameters and attributes that the classifier and the regressor have in common."""
 
-import inspect
-from typing import TypeVar
-
-Estimator = TypeVar("Estimator", bound=type)
+from sklearn_nnss02._core.docstrings import shared_docs
 
 _PARAMETERS = """\
 hidden_layer_sizes : int or sequence of int, default=(100,)
@@ -108,11 +105,4 @@ n_features_in_ : int
 feature_names_in_ : ndarray of str
     Their names, if X had any."""
 
-
-def with_shared_docs(estimator: Estimator) -> Estimator:
-    """Fill in a class docstring's {parameters} and {attributes}."""
-    text = inspect.cleandoc(estimator.__doc__ or "")
-    estimator.__doc__ = text.replace("{parameters}", _PARAMETERS).replace(
-        "{attributes}", _ATTRIBUTES
-    )
-    return estimator
+with_shared_docs = shared_docs(parameters=_PARAMETERS, attributes=_ATTRIBUTES)

@@ -15,7 +15,7 @@ from sklearn_nnss02._core.validation import FLOATS, check_predict_input, check_s
 from sklearn_nnss02.neural_network.inference import dense_layer, is_finite, raw_outputs, store_layer
 from sklearn_nnss02.neural_network.network import Network, Samples
 from sklearn_nnss02.neural_network.pruners import OBDPruner, PruningCallback
-from sklearn_nnss02.neural_network.solvers import FullBatch, Settings
+from sklearn_nnss02.neural_network.training.solvers import FullBatch, Settings
 from sklearn_nnss02.objective import Objective
 from sklearn_nnss02.objective.losses import Loss
 
@@ -29,8 +29,12 @@ class FittedNetwork(BaseEstimator, ABC):
     alpha: Any
     alpha_: float
     dtype: Any
+    hidden_layer_sizes: Any
     intercepts_: list[np.ndarray]
+    n_outputs_: int
+    out_activation_: str
     pruner: PruningCallback | None
+    pruning_history_: dict[str, np.ndarray] | None
     _is_pruned: bool
     _memory: dict[str, Any]
 
@@ -87,7 +91,7 @@ class FittedNetwork(BaseEstimator, ABC):
             network.mask = network.parameters != 0
         return network
 
-    def _settings(self, alpha: float) -> Settings:
+    def _settings(self, alpha: Any) -> Settings:
         return Settings(**{name: getattr(self, name) for name in Settings._fields})._replace(
             alpha=alpha
         )

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from sklearn_nnss02._core.params import Count, Fraction, NonNegative, OpenFraction, PositiveCount
-from sklearn_nnss02.neural_network import sensitivity, surgeon
 from sklearn_nnss02.neural_network.network import Network, Samples
+from sklearn_nnss02.neural_network.pruning import sensitivity, surgeon
 from sklearn_nnss02.objective.losses import LOGISTIC, MULTINOMIAL
 
 

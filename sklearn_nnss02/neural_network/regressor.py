@@ -1,5 +1,6 @@
 """The multilayer perceptron for regression."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -8,28 +9,13 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.metaestimators import available_if
 
-from sklearn_nnss02._core.params import (
-    Count,
-    Fraction,
-    NonNegative,
-    Positive,
-    PositiveCount,
-    Seed,
-)
-from sklearn_nnss02.neural_network.base import (
-    Activation,
-    BaseMLP,
-    LayerSizes,
-    Momentum,
-    Patience,
-    Schedule,
-    Solver,
-)
+from sklearn_nnss02._core.params import Positive
+from sklearn_nnss02._core.statistics import merge_moments
+from sklearn_nnss02.neural_network.base import Activation, BaseMLP, LayerSizes
 from sklearn_nnss02.neural_network.docstrings import with_shared_docs
 from sklearn_nnss02.neural_network.fitted import Weights
 from sklearn_nnss02.neural_network.network import Samples
-from sklearn_nnss02.neural_network.pruners import PruningCallback
-from sklearn_nnss02.neural_network.scaling import measure_targets, pool
+from sklearn_nnss02.neural_network.scaling import measure_targets
 from sklearn_nnss02.objective import losses
 from sklearn_nnss02.objective.losses import Loss
 
@@ -43,6 +29,7 @@ _LOSSES = {
 
 
 @with_shared_docs
+@dataclass(repr=False, eq=False)
 class MLPRegressor(RegressorMixin, BaseMLP):
     r"""A multilayer perceptron for one or several real targets.
 
@@ -76,72 +63,11 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     True
     """
 
-    _spread: np.ndarray
-
-    def __init__(
-        self,
-        loss: Literal[
-            "squared_error", "absolute_error", "huber", "cauchy", "poisson"
-        ] = "squared_error",
-        hidden_layer_sizes: LayerSizes = (100,),
-        activation: Activation = "relu",
-        *,
-        solver: Solver = "adam",
-        alpha: NonNegative | Literal["evidence"] = 0.0001,
-        batch_size: PositiveCount | Literal["auto"] = "auto",
-        learning_rate: Schedule = "constant",
-        learning_rate_init: Positive = 0.001,
-        power_t: NonNegative = 0.5,
-        max_iter: PositiveCount = 200,
-        shuffle: bool = True,
-        random_state: Seed = None,
-        tol: NonNegative = 1e-4,
-        verbose: bool | Count = False,
-        warm_start: bool = False,
-        momentum: Momentum = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: Fraction = 0.1,
-        beta_1: Fraction = 0.9,
-        beta_2: Fraction = 0.999,
-        epsilon: Positive = 1e-8,
-        n_iter_no_change: Patience = 10,
-        max_fun: PositiveCount = 15000,
-        pruner: PruningCallback | None = None,
-        dropout: Fraction = 0.0,
-        curvature: NonNegative = 0.0,
-        dtype: Any = "float32",
-        loss_scale: Positive = 0.3,
-    ) -> None:
-        self.loss = loss
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.solver = solver
-        self.alpha = alpha
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.learning_rate_init = learning_rate_init
-        self.power_t = power_t
-        self.max_iter = max_iter
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.tol = tol
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.momentum = momentum
-        self.nesterovs_momentum = nesterovs_momentum
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.beta_1 = beta_1
-        self.beta_2 = beta_2
-        self.epsilon = epsilon
-        self.n_iter_no_change = n_iter_no_change
-        self.max_fun = max_fun
-        self.pruner = pruner
-        self.dropout = dropout
-        self.curvature = curvature
-        self.dtype = dtype
-        self.loss_scale = loss_scale
+    loss: Literal["squared_error", "absolute_error", "huber", "cauchy", "poisson"] = "squared_error"
+    hidden_layer_sizes: LayerSizes = (100,)
+    activation: Activation = "relu"
+    _: KW_ONLY
+    loss_scale: Positive = 0.3
 
     @available_if(BaseMLP._has_partial_fit)
     def partial_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -191,11 +117,13 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         self.n_outputs_, self.out_activation_ = y.shape[1], link
         # The weights are stored in y's units, so a change of these leaves the predictions alone.
         spread = measure_targets(y, weight, self._loss().kind)
-        self._spread = pool(self._spread, spread) if resumes and is_batch else spread
+        if resumes and is_batch:
+            spread = merge_moments(self._spread, spread)
+        self._spread: np.ndarray = spread
 
     def _units(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the y that a standardised target of 0 stands for, and the size of its unit."""
-        centre, spread, _ = self._spread
+        _, centre, spread = self._spread
         if self.out_activation_ == "exp":
             return np.zeros_like(centre), np.where(centre > 0, centre, 1)
         # A constant target gets a unit so small that any output is as good as exact.

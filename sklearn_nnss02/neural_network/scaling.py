@@ -1,4 +1,4 @@
-"""Where regression targets lie, as a (3, n_outputs) array of centre, spread and total weight."""
+"""Where regression targets lie, as a (3, n_outputs) array of total weight, centre and spread."""
 
 import numpy as np
 
@@ -23,16 +23,8 @@ def measure_targets(y: np.ndarray, weight: np.ndarray, loss_kind: int) -> np.nda
     if is_robust:
         typical = _median(distance, weight) / _NORMAL_MAD
         spread = np.where(typical > 0, typical, spread)
-    return np.array([centre, spread, np.full_like(centre, mass)])
+    return np.array([np.full_like(centre, mass), centre, spread])
 
 
 def _median(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return np.quantile(values, 0.5, axis=0, weights=weight, method="inverted_cdf")
-
-
-def pool(seen: np.ndarray, batch: np.ndarray) -> np.ndarray:
-    """Combine two measurements, by the rule that is exact for mean and standard deviation."""
-    mass = seen[2] + batch[2]
-    old, new, shift = seen[2] / mass, batch[2] / mass, batch[0] - seen[0]
-    within = np.hypot(np.sqrt(old) * seen[1], np.sqrt(new) * batch[1])
-    return np.array([seen[0] + new * shift, np.hypot(within, np.sqrt(old * new) * shift), mass])

@@ -16,6 +16,6 @@ except ImportError as error:
         'skl2onnx, or run pip install "scikit-learn<1.10".'
     ) from error
 
-from sklearn_nnss02.onnx._registry import register_all  # noqa: E402
+from sklearn_nnss02.onnx.registry import register_all  # noqa: E402
 
 register_all()

@@ -10,16 +10,16 @@ from sklearn.utils.validation import check_is_fitted
 from sklearn_nnss02._core.params import NonNegative, Positive
 from sklearn_nnss02._core.validation import check_fit_input, check_sample_weight, weights_of_classes
 from sklearn_nnss02.objective import Objective
-from sklearn_nnss02.prototypes._base import BaseLVQ
-from sklearn_nnss02.prototypes._cost import loss_and_gradient
-from sklearn_nnss02.prototypes._descent import FlatObjective, descend_adam, descend_lbfgs
-from sklearn_nnss02.prototypes._distances import kind_of
-from sklearn_nnss02.prototypes._docs import with_shared_docs
-from sklearn_nnss02.prototypes._inputs import INPUT_RULES, label_indices
-from sklearn_nnss02.prototypes._online import default_epochs, gradient_pass
-from sklearn_nnss02.prototypes._problem import Batch, Codebook
-from sklearn_nnss02.prototypes._scaling import dense_rows, standardized
-from sklearn_nnss02.prototypes._screening import screen_features
+from sklearn_nnss02.prototypes.base import BaseLVQ
+from sklearn_nnss02.prototypes.docstrings import with_shared_docs
+from sklearn_nnss02.prototypes.inputs import INPUT_RULES, label_indices
+from sklearn_nnss02.prototypes.metrics.distances import kind_of
+from sklearn_nnss02.prototypes.problem import Batch, Codebook
+from sklearn_nnss02.prototypes.scaling import dense_rows, standardized
+from sklearn_nnss02.prototypes.training.cost import loss_and_gradient
+from sklearn_nnss02.prototypes.training.descent import FlatObjective, descend_adam, descend_lbfgs
+from sklearn_nnss02.prototypes.training.online import default_epochs, gradient_pass
+from sklearn_nnss02.prototypes.training.screening import screen_features
 
 # Above this, Adam gets as far with fewer passes over the rows.
 _MAX_LBFGS_ROWS = 10_000

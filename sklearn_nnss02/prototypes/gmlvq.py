@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike
 
 from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.params import NonNegative, PositiveCount
-from sklearn_nnss02.prototypes._docs import with_shared_docs
-from sklearn_nnss02.prototypes._matrices import from_free, principal_axes
-from sklearn_nnss02.prototypes._problem import Batch, Codebook
-from sklearn_nnss02.prototypes._scaling import NEGLIGIBLE
-from sklearn_nnss02.prototypes._seeding import seed_matrix
+from sklearn_nnss02.prototypes.docstrings import with_shared_docs
 from sklearn_nnss02.prototypes.glvq import GRLVQ
+from sklearn_nnss02.prototypes.metrics.matrices import from_free, principal_axes
+from sklearn_nnss02.prototypes.problem import Batch, Codebook
+from sklearn_nnss02.prototypes.scaling import NEGLIGIBLE
+from sklearn_nnss02.prototypes.training.seeding import seed_matrix
 
 # A square Ω costs n_features³ a step, and has far more entries than wide data can determine.
 _MAX_FULL_RANK, _WIDE_RANK = 200, 32

@@ -9,12 +9,13 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from sklearn_nnss02._core.params import Fraction, NonNegative, PositiveCount, Range
-from sklearn_nnss02.prototypes._base import BaseLVQ
-from sklearn_nnss02.prototypes._distances import squared_distances
-from sklearn_nnss02.prototypes._docs import with_shared_docs
-from sklearn_nnss02.prototypes._growth import error_rate, grow, hold_out
-from sklearn_nnss02.prototypes._online import default_epochs, winner_pass
-from sklearn_nnss02.prototypes._problem import Batch, Codebook
+from sklearn_nnss02._core.statistics import hold_out
+from sklearn_nnss02.prototypes.base import BaseLVQ
+from sklearn_nnss02.prototypes.docstrings import with_shared_docs
+from sklearn_nnss02.prototypes.metrics.distances import squared_distances
+from sklearn_nnss02.prototypes.problem import Batch, Codebook
+from sklearn_nnss02.prototypes.training.growth import error_rate, grow
+from sklearn_nnss02.prototypes.training.online import default_epochs, winner_pass
 
 # A step beyond the row itself could only overshoot.
 StepSize = Annotated[float, Range(0, 1, "(]")]
@@ -172,7 +173,8 @@ class DynamicLVQ(LVQ):
 
     def _train(self, batch: Batch, codebook: Codebook) -> tuple[Codebook, int]:
         random = check_random_state(self.random_state)
-        training, validation = hold_out(batch, self.validation_fraction, random)
+        is_held = hold_out(batch.labels, self.validation_fraction, random.randint(2**31 - 1))
+        training, validation = batch.take(~is_held), batch.take(is_held) if is_held.any() else batch
         shuffler = random if self.shuffle else None
         n_epochs = self._n_epochs()
         errors: list[float] = []

@@ -1,6 +1,7 @@
 """Kohonen's self-organising map."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,9 +15,8 @@ from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.params import Positive, PositiveCount, Seed
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import check_predict_input, check_sample_weight
-from sklearn_nnss02.prototypes._distances import closest, map_blocks, squared_distances
-from sklearn_nnss02.prototypes._inputs import INPUT_RULES
-from sklearn_nnss02.prototypes._map_training import (
+from sklearn_nnss02.prototypes.inputs import INPUT_RULES
+from sklearn_nnss02.prototypes.map_training import (
     TOUCHING,
     euclidean,
     grid_positions,
@@ -25,10 +25,12 @@ from sklearn_nnss02.prototypes._map_training import (
     train_map,
     u_matrix,
 )
-from sklearn_nnss02.prototypes._problem import Batch, Codebook
-from sklearn_nnss02.prototypes._scaling import column_moments, dense_rows, standardized
+from sklearn_nnss02.prototypes.metrics.distances import closest, map_blocks, squared_distances
+from sklearn_nnss02.prototypes.problem import Batch, Codebook
+from sklearn_nnss02.prototypes.scaling import column_moments, dense_rows, standardized
 
 
+@dataclass(repr=False, eq=False)
 class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A grid of prototypes in which neighbours are alike, trained by the batch rule.
 
@@ -84,24 +86,14 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     True
     """
 
-    def __init__(
-        self,
-        grid_shape: Sequence[PositiveCount] = (10, 10),
-        *,
-        topology: Literal["rectangular", "hexagonal"] = "rectangular",
-        sigma: Positive | None = None,
-        final_sigma: Positive = 0.4,
-        max_iter: PositiveCount = 10,
-        refine: bool = True,
-        random_state: Seed = None,
-    ) -> None:
-        self.grid_shape = grid_shape
-        self.topology = topology
-        self.sigma = sigma
-        self.final_sigma = final_sigma
-        self.max_iter = max_iter
-        self.refine = refine
-        self.random_state = random_state
+    grid_shape: Sequence[PositiveCount] = (10, 10)
+    _: KW_ONLY
+    topology: Literal["rectangular", "hexagonal"] = "rectangular"
+    sigma: Positive | None = None
+    final_sigma: Positive = 0.4
+    max_iter: PositiveCount = 10
+    refine: bool = True
+    random_state: Seed = None
 
     @fit_method
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:

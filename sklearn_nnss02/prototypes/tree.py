@@ -1,6 +1,7 @@
 """A decision tree extracted from a prototype classifier."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -20,22 +21,18 @@ from sklearn_nnss02._core.validation import (
     check_sample_weight,
     encode_classes,
 )
-from sklearn_nnss02.prototypes._inputs import INPUT_RULES
-from sklearn_nnss02.prototypes._model import PrototypeModel
-from sklearn_nnss02.prototypes._rules import (
-    before_scaling,
-    candidate_cuts,
-    describe_leaves,
-    rounded,
-)
-from sklearn_nnss02.prototypes._scaling import dense_rows
-from sklearn_nnss02.prototypes._tree_growth import LEAF, find_leaves, grow_tree
+from sklearn_nnss02.prototypes.fitted import PrototypeModel
 from sklearn_nnss02.prototypes.glvq import GRLVQ
+from sklearn_nnss02.prototypes.inputs import INPUT_RULES
+from sklearn_nnss02.prototypes.rules import before_scaling, candidate_cuts, describe_leaves, rounded
+from sklearn_nnss02.prototypes.scaling import dense_rows
+from sklearn_nnss02.prototypes.tree_growth import LEAF, find_leaves, grow_tree
 
 # Sparse rows are made dense in blocks of this many values.
 _BLOCK_NUMBERS = 2**20
 
 
+@dataclass(repr=False, eq=False)
 class PrototypeTreeClassifier(ClassifierMixin, BaseEstimator):
     """A few readable rules that imitate a GRLVQ model.
 
@@ -97,14 +94,9 @@ class PrototypeTreeClassifier(ClassifierMixin, BaseEstimator):
     if fever > 3... °C then ill  [covers 50.0%: ill 100.0%]
     """
 
-    def __init__(
-        self,
-        estimator: BaseEstimator | None = None,
-        *,
-        max_leaf_nodes: Annotated[int, Range(2)] | Literal["auto"] | None = "auto",
-    ) -> None:
-        self.estimator = estimator
-        self.max_leaf_nodes = max_leaf_nodes
+    estimator: BaseEstimator | None = None
+    _: KW_ONLY
+    max_leaf_nodes: Annotated[int, Range(2)] | Literal["auto"] | None = "auto"
 
     @fit_method
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import Annotated, Any, Literal
 
@@ -10,21 +11,21 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, _safe_indexing, check_array, check_consistent_length, column_or_1d
+from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_nnss02._core.memory import require_memory
-from sklearn_nnss02._core.params import NonNegative, Range
+from sklearn_nnss02._core.params import Count, Finite, Jobs, NonNegative, Positive, Range
 from sklearn_nnss02._core.threads import thread_count
-from sklearn_nnss02._core.validation import check_fit_input, check_predict_input
+from sklearn_nnss02._core.validation import check_fit_input, check_predict_input, to_dense
 from sklearn_nnss02.objective import Objective
 from sklearn_nnss02.svm.dual import Settings
-from sklearn_nnss02.svm.expansion import Expansion, group_sums, map_tiles, to_dense
-from sklearn_nnss02.svm.gram import DenseGram, GivenGram, Gram
-from sklearn_nnss02.svm.kernels import Kernel
+from sklearn_nnss02.svm.expansion import Expansion, group_sums, map_tiles
+from sklearn_nnss02.svm.kernels.functions import Kernel
+from sklearn_nnss02.svm.kernels.gram import DenseGram, GivenGram, Gram
+from sklearn_nnss02.svm.kernels.named import named_gram
+from sklearn_nnss02.svm.kernels.sparse_rows import canonical
 from sklearn_nnss02.svm.machines import Machines
-from sklearn_nnss02.svm.named_kernels import named_gram
-from sklearn_nnss02.svm.sparse_rows import canonical
 
 Cost = Annotated[float, Range(0, ends="(]")]
 KernelName = Literal["linear", "poly", "rbf", "sigmoid", "precomputed"] | Callable
@@ -37,23 +38,24 @@ _HARD_MARGIN_TOL = 1e-6
 _TINY_ROWS, _TINY_TOL = 64, 1e-10
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class KernelMachine(BaseEstimator):
     """Base class of `KernelSVC` and `KernelSVR`."""
 
-    C: float
-    alpha: float | None
-    kernel: Any
-    degree: int
-    gamma: Any
-    coef0: float
-    tol: float
-    cache_size: float
-    verbose: int
-    max_iter: int
-    fit_intercept: bool
-    solver: str
-    n_jobs: int | None
-    n_support_: np.ndarray
+    C: Cost = 1.0
+    alpha: NonNegative | None = None
+    kernel: KernelName = "rbf"
+    degree: Count = 3
+    gamma: Gamma = "scale"
+    coef0: Finite = 0.0
+    fit_intercept: bool = True
+    solver: SolverName = "auto"
+    tol: Positive = 1e-3
+    max_iter: IterationLimit = -1
+    cache_size: Positive = 200
+    shrinking: bool = True
+    n_jobs: Jobs = None
+    verbose: bool | Count = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -117,8 +119,8 @@ class KernelMachine(BaseEstimator):
         return gram
 
     def _call_kernel(self, A: Any, B: Any, shape: tuple[int, int]) -> np.ndarray:
-        K = self.kernel(A, B)
-        K = check_array(to_dense(K), dtype=float, input_name="kernel")
+        assert callable(self.kernel)
+        K = check_array(to_dense(self.kernel(A, B)), dtype=float, input_name="kernel")
         if K.shape != shape:
             raise ValueError(f"The kernel returned shape {K.shape}, expected {shape}.")
         return K
@@ -132,7 +134,7 @@ class KernelMachine(BaseEstimator):
         self.shape_fit_ = getattr(X, "shape", None) or (len(X),)
         is_given = isinstance(gram, GivenGram)
         self.support_vectors_ = np.empty((0, 0)) if is_given else X[self.support_]
-        self._callable_rows = _safe_indexing(X, self.support_) if callable(self.kernel) else None
+        self._callable_rows = _take(X, self.support_) if callable(self.kernel) else None
         self._kernel_parameters: Any = None if is_given else list(gram.kernel)
         self._centre = gram.centre if isinstance(gram, DenseGram) else np.empty(0)
         self._support_norms = gram.norms[kept]
@@ -257,6 +259,11 @@ def _is_numeric_table(X: Any) -> bool:
     except ValueError:  # rows of different lengths
         return False
     return table.ndim == 2 and table.dtype.kind in "biufc"
+
+
+def _take(X: Any, rows: np.ndarray) -> Any:
+    """Return rows of what a callable kernel is given: a table, or a list of any objects."""
+    return getattr(X, "iloc", X)[rows] if hasattr(X, "shape") else [X[row] for row in rows]
 
 
 def _finite(values: np.ndarray) -> np.ndarray:

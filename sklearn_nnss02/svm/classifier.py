@@ -1,5 +1,6 @@
 """The support vector classifier."""
 
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal, Self
 
@@ -11,26 +12,11 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import check_consistent_length, column_or_1d
 
 from sklearn_nnss02._core.fitting import fit_method
-from sklearn_nnss02._core.params import (
-    ClassWeight,
-    Count,
-    Finite,
-    Jobs,
-    NonNegative,
-    Positive,
-    Seed,
-)
+from sklearn_nnss02._core.params import ClassWeight, Seed
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import check_sample_weight, encode_classes, weights_of_classes
 from sklearn_nnss02.objective import Objective
-from sklearn_nnss02.svm.base import (
-    Cost,
-    Gamma,
-    IterationLimit,
-    KernelMachine,
-    KernelName,
-    SolverName,
-)
+from sklearn_nnss02.svm.base import KernelMachine
 from sklearn_nnss02.svm.docstrings import with_shared_docs
 from sklearn_nnss02.svm.expansion import RoundedExpansion
 from sklearn_nnss02.svm.one_vs_one import fit_pairs
@@ -41,6 +27,7 @@ _CONFIDENCE = 1 / 3  # of a vote: enough to break a tie, never enough to overtur
 
 
 @with_shared_docs
+@dataclass(repr=False, eq=False, kw_only=True)
 class KernelSVC(ClassifierMixin, KernelMachine):
     """Support vector classifier with a soft or hard margin.
 
@@ -97,46 +84,10 @@ class KernelSVC(ClassifierMixin, KernelMachine):
     ['odd']
     """
 
-    def __init__(
-        self,
-        *,
-        C: Cost = 1.0,
-        alpha: NonNegative | None = None,
-        kernel: KernelName = "rbf",
-        degree: Count = 3,
-        gamma: Gamma = "scale",
-        coef0: Finite = 0.0,
-        fit_intercept: bool = True,
-        solver: SolverName = "auto",
-        tol: Positive = 1e-3,
-        max_iter: IterationLimit = -1,
-        cache_size: Positive = 200,
-        shrinking: bool = True,
-        n_jobs: Jobs = None,
-        verbose: bool | Count = False,
-        class_weight: ClassWeight = None,
-        decision_function_shape: Literal["ovr", "ovo"] = "ovr",
-        break_ties: bool = True,
-        random_state: Seed = None,
-    ) -> None:
-        self.C = C
-        self.alpha = alpha
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.fit_intercept = fit_intercept
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.cache_size = cache_size
-        self.shrinking = shrinking
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.class_weight = class_weight
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
+    class_weight: ClassWeight = None
+    decision_function_shape: Literal["ovr", "ovo"] = "ovr"
+    break_ties: bool = True
+    random_state: Seed = None
 
     @fit_method
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

@@ -1,9 +1,6 @@
 """The parts of the class docstrings that the classifier and the regressor share."""
 
-import inspect
-from typing import TypeVar
-
-Estimator = TypeVar("Estimator", bound=type)
+from sklearn_nnss02._core.docstrings import shared_docs
 
 _PARAMETERS = """\
 C : float, default=1.0
@@ -63,11 +60,4 @@ n_features_in_ : int
 feature_names_in_ : ndarray of shape (n_features,)
     The column names seen in `fit`, if they were all strings."""
 
-
-def with_shared_docs(estimator: Estimator) -> Estimator:
-    """Fill in a class docstring's {parameters} and {attributes}."""
-    text = inspect.cleandoc(estimator.__doc__ or "")
-    estimator.__doc__ = text.replace("{parameters}", _PARAMETERS).replace(
-        "{attributes}", _ATTRIBUTES
-    )
-    return estimator
+with_shared_docs = shared_docs(parameters=_PARAMETERS, attributes=_ATTRIBUTES)

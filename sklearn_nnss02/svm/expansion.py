@@ -10,9 +10,21 @@ from scipy import sparse
 
 from sklearn_nnss02._core.jit import jit, readonly
 from sklearn_nnss02._core.threads import thread_map
-from sklearn_nnss02.svm.gram import THREADED_NANOSECONDS
-from sklearn_nnss02.svm.kernels import Kernel, dense_sums, float32_error, kernel_values, typed
-from sklearn_nnss02.svm.sparse_rows import canonical, sparse_norms, sparse_products, sparse_rows
+from sklearn_nnss02._core.validation import to_dense
+from sklearn_nnss02.svm.kernels.functions import (
+    Kernel,
+    dense_sums,
+    float32_error,
+    kernel_values,
+    typed,
+)
+from sklearn_nnss02.svm.kernels.gram import THREADED_NANOSECONDS
+from sklearn_nnss02.svm.kernels.sparse_rows import (
+    canonical,
+    sparse_norms,
+    sparse_products,
+    sparse_rows,
+)
 
 _TILE_ROWS, _TILE_COLUMNS = 256, 2048
 
@@ -81,10 +93,6 @@ def _centre_and_scale(X: np.ndarray, centre: np.ndarray, scale: float, out: np.n
     for i in range(len(X)):
         for k in range(len(centre)):
             out[i, k] = scale * (X[i, k] - centre[k])
-
-
-def to_dense(X: Any) -> np.ndarray:
-    return X.toarray() if sparse.issparse(X) else X
 
 
 def group_sums(

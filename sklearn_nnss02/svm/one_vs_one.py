@@ -11,11 +11,11 @@ import numpy as np
 from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.threads import raise_if_cancelled, thread_map
-from sklearn_nnss02.svm.compiled_rounds import run_rounds
 from sklearn_nnss02.svm.dual import Dual, Settings, assess
-from sklearn_nnss02.svm.gram import THREADED_NANOSECONDS, Gram
+from sklearn_nnss02.svm.kernels.gram import THREADED_NANOSECONDS, Gram
 from sklearn_nnss02.svm.machines import Machines
-from sklearn_nnss02.svm.smo import KernelRows, padded
+from sklearn_nnss02.svm.smo.compiled_rounds import run_rounds
+from sklearn_nnss02.svm.smo.steps import KernelRows, padded
 from sklearn_nnss02.svm.solver import precompute_if_wide, solve
 from sklearn_nnss02.svm.voting import pair_index
 

@@ -1,5 +1,6 @@
 """The support vector regressor."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -8,18 +9,11 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
 from sklearn_nnss02._core.fitting import fit_method
-from sklearn_nnss02._core.params import Count, Finite, Jobs, NonNegative, Positive
+from sklearn_nnss02._core.params import NonNegative
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import check_sample_weight
 from sklearn_nnss02.objective import Objective
-from sklearn_nnss02.svm.base import (
-    Cost,
-    Gamma,
-    IterationLimit,
-    KernelMachine,
-    KernelName,
-    SolverName,
-)
+from sklearn_nnss02.svm.base import KernelMachine
 from sklearn_nnss02.svm.docstrings import with_shared_docs
 from sklearn_nnss02.svm.dual import Dual
 from sklearn_nnss02.svm.machines import Machines
@@ -27,6 +21,7 @@ from sklearn_nnss02.svm.solver import solve
 
 
 @with_shared_docs
+@dataclass(repr=False, eq=False, kw_only=True)
 class KernelSVR(RegressorMixin, KernelMachine):
     """Support vector regressor with an ε-insensitive tube.
 
@@ -70,40 +65,7 @@ class KernelSVR(RegressorMixin, KernelMachine):
     (array([[1.5]]), array([0.5]))
     """
 
-    def __init__(
-        self,
-        *,
-        epsilon: NonNegative = 0.1,
-        C: Cost = 1.0,
-        alpha: NonNegative | None = None,
-        kernel: KernelName = "rbf",
-        degree: Count = 3,
-        gamma: Gamma = "scale",
-        coef0: Finite = 0.0,
-        fit_intercept: bool = True,
-        solver: SolverName = "auto",
-        tol: Positive = 1e-3,
-        max_iter: IterationLimit = -1,
-        cache_size: Positive = 200,
-        shrinking: bool = True,
-        n_jobs: Jobs = None,
-        verbose: bool | Count = False,
-    ) -> None:
-        self.epsilon = epsilon
-        self.C = C
-        self.alpha = alpha
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.fit_intercept = fit_intercept
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.cache_size = cache_size
-        self.shrinking = shrinking
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    epsilon: NonNegative = 0.1
 
     @fit_method
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

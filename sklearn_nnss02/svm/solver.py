@@ -5,13 +5,13 @@ from copy import deepcopy
 
 import numpy as np
 
-from sklearn_nnss02.svm.chunking import expected_nanoseconds, is_low_rank, max_chunk, run_cvxopt
-from sklearn_nnss02.svm.decomposition import SLOW_STEPS_PER_ROW, Decomposition, exact_residual
 from sklearn_nnss02.svm.dual import Dual, Iterate, Quality, Settings, assess, require_separable
-from sklearn_nnss02.svm.gram import DenseGram, Gram
-from sklearn_nnss02.svm.hessians import IndefiniteKernelError
-from sklearn_nnss02.svm.kernels import LINEAR
-from sklearn_nnss02.svm.primal import solve_primal
+from sklearn_nnss02.svm.kernels.functions import LINEAR
+from sklearn_nnss02.svm.kernels.gram import DenseGram, Gram
+from sklearn_nnss02.svm.qp.chunking import expected_nanoseconds, is_low_rank, max_chunk, run_cvxopt
+from sklearn_nnss02.svm.qp.hessians import IndefiniteKernelError
+from sklearn_nnss02.svm.qp.primal import solve_primal
+from sklearn_nnss02.svm.smo.decomposition import SLOW_STEPS_PER_ROW, Decomposition, exact_residual
 
 _PRECISION_BOUND = 1e12  # on β·K/target: the residuals then have three or four digits left
 _SMALL_PROBLEM = 300  # rows, for which cvxopt needs no first guess

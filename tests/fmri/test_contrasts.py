@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from sklearn_nnss02.fmri._contrasts import parse_expression
+from sklearn_nnss02.fmri.contrasts import parse_expression
 from tests.fmri.helpers import PLAIN, assert_same, fit, make_events, make_img, values
 
 NAMES = ["left", "left hand", "2-back", "go (fast)", "7", "a*b"]

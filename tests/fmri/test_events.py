@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from pandas.testing import assert_frame_equal
 
-from sklearn_nnss02.fmri import _tables, read_events
+from sklearn_nnss02.fmri import read_events, tables
 from tests.fmri.helpers import assert_same, fit, make_events
 
 ROWS = [
@@ -103,7 +103,7 @@ def test_faults_are_named(tmp_path, old, new, message):
 
 
 def test_a_file_past_the_size_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(_tables, "MAX_FILE_BYTES", 10)
+    monkeypatch.setattr(tables, "MAX_FILE_BYTES", 10)
     with pytest.raises(ValueError, match="the limit for tables"):
         read_events(write(tmp_path, text()))
 

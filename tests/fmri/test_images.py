@@ -5,7 +5,7 @@ from nibabel import Nifti1Image
 from nilearn.maskers import NiftiMasker
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_nnss02.fmri import FirstLevelGLM, _images
+from sklearn_nnss02.fmri import FirstLevelGLM, images
 from tests.fmri.helpers import (
     AFFINE,
     N_SCANS,
@@ -63,7 +63,7 @@ def test_scaled_integers_equal_their_float_copy(tmp_path, name):
 
 
 def test_scans_are_chosen_across_the_chunks_of_a_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(_images, "_CHUNK_VALUES", 7 * np.prod(SHAPE))
+    monkeypatch.setattr(images, "_CHUNK_VALUES", 7 * np.prod(SHAPE))
     make_img().to_filename(tmp_path / "bold.nii.gz")
     kept = np.r_[1:6, 15:22, 23:58]
     assert_same(z_map(tmp_path / "bold.nii.gz", sample_masks=kept), z_map(sample_masks=kept))

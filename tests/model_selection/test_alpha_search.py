@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_nnss02.model_selection import AlphaSearchCV
-from sklearn_nnss02.model_selection._stopping import steps_to_go
+from sklearn_nnss02.model_selection.stopping import steps_to_go
 
 X, y = load_diabetes(return_X_y=True)
 ALPHAS = np.logspace(4, -5.5, 20)

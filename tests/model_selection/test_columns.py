@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.preprocessing import StandardScaler
 
-from sklearn_nnss02.model_selection._columns import choose_preprocessing, read_target
+from sklearn_nnss02.model_selection.columns import choose_preprocessing, read_target
 
 HEIGHTS = [1.0, None, 3.0, 5.0]
 COLOURS = ["red", None, "blue", "red"]

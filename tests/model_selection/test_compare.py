@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_nnss02.__main__ import main
 from sklearn_nnss02.model_selection import compare_models
-from sklearn_nnss02.model_selection._metrics import is_classification, one_vs_rest_auc
+from sklearn_nnss02.model_selection.metrics import is_classification, one_vs_rest_auc
 
 FAMILIES = ["MLPClassifier", "KernelSVC", "GRLVQ", "RegularizedGLM"]
 X, y = load_iris(return_X_y=True)

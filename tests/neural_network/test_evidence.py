@@ -5,7 +5,7 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import scale
 
 from sklearn_nnss02 import MLPClassifier, MLPRegressor
-from sklearn_nnss02.neural_network import evidence
+from sklearn_nnss02.neural_network.training import evidence
 from tests.neural_network.helpers import ignore_convergence, problem
 
 pytestmark = ignore_convergence

@@ -5,8 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from sklearn_nnss02.neural_network import Network, Samples, job
-from sklearn_nnss02.neural_network.passes import Passes
+from sklearn_nnss02.neural_network import Network, Samples
+from sklearn_nnss02.neural_network.training import job
+from sklearn_nnss02.neural_network.training.passes import Passes
 from sklearn_nnss02.objective import losses
 from sklearn_nnss02.objective.losses import Loss
 from tests.neural_network.helpers import FUNCTIONS, central_differences

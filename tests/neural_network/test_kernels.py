@@ -8,8 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import softmax
 
-from sklearn_nnss02.neural_network import inference, noise, products
-from sklearn_nnss02.neural_network.activations import ACTIVATIONS, activate, scale_by_slope
+from sklearn_nnss02.neural_network import inference
+from sklearn_nnss02.neural_network.kernels import products
+from sklearn_nnss02.neural_network.kernels.activations import ACTIVATIONS, activate, scale_by_slope
+from sklearn_nnss02.neural_network.training import noise
 from tests.neural_network.helpers import FUNCTIONS, forward
 
 DTYPES = pytest.mark.parametrize("dtype", [np.float32, np.float64])

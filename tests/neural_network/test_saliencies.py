@@ -14,7 +14,8 @@ from sklearn_nnss02 import (
     OBSPruner,
     SkeletonizationPruner,
 )
-from sklearn_nnss02.neural_network import Network, Samples, sensitivity, surgeon
+from sklearn_nnss02.neural_network import Network, Samples
+from sklearn_nnss02.neural_network.pruning import sensitivity, surgeon
 from sklearn_nnss02.objective import losses
 from sklearn_nnss02.objective.losses import Loss
 from tests.neural_network.helpers import central_differences, forward, ignore_convergence, problem

@@ -6,10 +6,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 from sklearn_nnss02 import GLVQ, GMLVQ, GRLVQ, LGMLVQ
-from sklearn_nnss02.prototypes._descent import FlatObjective
-from sklearn_nnss02.prototypes._distances import closest, kind_of, squared_distances
-from sklearn_nnss02.prototypes._problem import Batch, Codebook, resample
-from sklearn_nnss02.prototypes._scaling import column_moments, merge_moments
+from sklearn_nnss02._core.statistics import merge_moments
+from sklearn_nnss02.prototypes.metrics.distances import closest, kind_of, squared_distances
+from sklearn_nnss02.prototypes.problem import Batch, Codebook, resample
+from sklearn_nnss02.prototypes.scaling import column_moments
+from sklearn_nnss02.prototypes.training.descent import FlatObjective
 
 LABELS = np.array([0, 1, 2, 0, 1])
 METRICS = {

@@ -17,7 +17,7 @@ from sklearn.preprocessing import MinMaxScaler, Normalizer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from sklearn_nnss02 import GRLVQ, PrototypeTreeClassifier
-from sklearn_nnss02.prototypes._tree_growth import find_leaves, grow_tree
+from sklearn_nnss02.prototypes.tree_growth import find_leaves, grow_tree
 
 
 @pytest.fixture

@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from sklearn_nnss02.svm.hessians import DenseHessian, LowRankHessian
-from sklearn_nnss02.svm.kernels import (
+from sklearn_nnss02.svm.kernels.functions import (
     KINDS,
     Kernel,
     dense_sums,
@@ -15,7 +14,8 @@ from sklearn_nnss02.svm.kernels import (
     kernel_values,
     typed,
 )
-from sklearn_nnss02.svm.sparse_rows import sparse_products, sparse_rows
+from sklearn_nnss02.svm.kernels.sparse_rows import sparse_products, sparse_rows
+from sklearn_nnss02.svm.qp.hessians import DenseHessian, LowRankHessian
 
 KERNELS = [("rbf", 1), ("sigmoid", 1), *(("poly", degree) for degree in (0, 1, 2, 5))]
 

@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.linalg import solve_triangular
 
 from sklearn_nnss02._core.jit import jit, readonly
+from sklearn_nnss02._core.validation import to_dense
 from sklearn_nnss02.glm.classification.tiles import column_squares
 from sklearn_nnss02.glm.products import gram, row_triangle
 
@@ -35,7 +36,7 @@ class Features:
             self.matrix = sparse.csr_array(X, dtype=np.float64)
             self.squares = column_squares(share[None], self.matrix)[0]
         else:
-            self._centre(readonly(dense(X), np.float64), share)
+            self._centre(readonly(to_dense(X), np.float64), share)
         if not self.squares.sum() < 1e280:
             raise ValueError("X holds values whose squares overflow. Scale it.")
         is_wide = n_rows <= min(_MAX_ROTATED_ROWS, n_columns // 4)
@@ -77,10 +78,6 @@ class Features:
         if not self.fit_intercept:
             return coef, np.zeros(len(maps))
         return coef, maps[:, -1] + offset - coef @ self.mean
-
-
-def dense(matrix: Any) -> np.ndarray:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
 @jit

@@ -7,7 +7,7 @@ from scipy.linalg.lapack import dpotrf, dpotri
 
 from sklearn_nnss02._core.jit import jit, readonly
 from sklearn_nnss02._core.threads import raise_if_cancelled
-from sklearn_nnss02.glm.classification.features import dense
+from sklearn_nnss02._core.validation import to_dense
 
 _ROWS_AT_ONCE = 1024
 # Shares of the diagonal that are added, so that redundant columns do not break a factorisation. A
@@ -23,7 +23,7 @@ def cost(n_rows: int, size: int) -> float:
 def _scaled_rows(X: Any, factor: np.ndarray, width: int) -> np.ndarray:
     """Return factor·X, row by row, with a column of ones appended if `width` leaves room."""
     scaled = np.empty((X.shape[0], width))
-    _scale_rows(readonly(dense(X)), factor, scaled)
+    _scale_rows(readonly(to_dense(X)), factor, scaled)
     return scaled
 
 

@@ -7,7 +7,8 @@ from scipy import linalg, sparse
 
 from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.threads import thread_map
-from sklearn_nnss02.glm.classification.features import Features, dense
+from sklearn_nnss02._core.validation import to_dense
+from sklearn_nnss02.glm.classification.features import Features
 from sklearn_nnss02.glm.classification.hessian import joint_hessian, weighted_gram
 from sklearn_nnss02.glm.classification.logistic import LogisticLoss
 from sklearn_nnss02.glm.evidence import Evidence, find_fixed_point
@@ -64,15 +65,15 @@ def _isotropic_columns(features: Features, prior: Prior) -> tuple[np.ndarray, in
     parts = prior.graph.components() if prior.graph else np.arange(n_columns)
     members = sparse.csc_array((np.ones(n_columns), (np.arange(n_columns), parts)))
     flat = members[:, : 0 if prior.decay else None]
-    free = dense(X @ flat)
+    free = to_dense(X @ flat)
     if prior.graph is None:
-        columns = _root(dense(X @ X.T)) if is_kernel_only else dense(X)
+        columns = _root(to_dense(X @ X.T)) if is_kernel_only else to_dense(X)
     elif n_rows > n_columns:
         values, vectors = np.linalg.eigh(hessian.matrices(n_columns)[0])
         columns = X @ (vectors[:, flat.shape[1] :] / np.sqrt(values[flat.shape[1] :]))
     else:
         X, inverse = (
-            dense(X) - (free / flat.sum(axis=0)) @ flat.T,
+            to_dense(X) - (free / flat.sum(axis=0)) @ flat.T,
             reciprocal(hessian.diagonal()),
         )
         solved = conjugate_gradient(

@@ -1,0 +1,1 @@
+"""The compiled pieces that training and prediction share."""

@@ -1,0 +1,1 @@
+"""The rounds of pruning, and the saliencies' mathematics."""

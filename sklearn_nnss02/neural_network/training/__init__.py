@@ -1,0 +1,1 @@
+"""Training, from the loop over epochs down to the compiled step."""

@@ -1,0 +1,1 @@
+"""Distances to prototypes, under relevances or matrices."""

@@ -1,0 +1,1 @@
+"""Seeding and training of the prototypes and their metric."""
