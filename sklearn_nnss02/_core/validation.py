@@ -20,11 +20,27 @@ FLOATS = (np.float64, np.float32)
 def check_fit_input(estimator: Any, X: Any, y: Any, **options: Any) -> tuple[Any, np.ndarray]:
     """Return float X and y, and record X's width and names. `options` go to `validate_data`."""
     options.setdefault("dtype", FLOATS)
-    is_plain_target = type(y) is np.ndarray and y.ndim == 1 and _is_finite_number(y)
-    if is_plain_target and _is_plain(X, options["dtype"]) and len(X) == len(y) > 1:
-        validate_data(estimator, X, skip_check_array=True, reset=options.get("reset", True))
+    is_plain = _is_plain(X, options["dtype"]) or _is_plain_csr(X, options)
+    if is_plain and _is_plain_target(y) and X.shape[0] == len(y) > 1:
+        _record_width(estimator, X, options.get("reset", True))
         return X, y
     return validate_data(estimator, X, y, **options)
+
+
+def check_design(estimator: Any, X: Any) -> np.ndarray:
+    """Do `check_fit_input` for a dense, C-ordered float64 X whose target is checked elsewhere."""
+    if _is_plain(X, np.float64):
+        _record_width(estimator, X)
+        return np.ascontiguousarray(X)
+    return validate_data(estimator, X, dtype=np.float64, order="C")
+
+
+def _record_width(estimator: Any, X: Any, reset: bool = True) -> None:
+    """Do what `validate_data` does besides checking X, for an X without column names."""
+    fitted = vars(estimator)
+    if "feature_names_in_" in fitted or not (reset or fitted.get("n_features_in_") == X.shape[1]):
+        validate_data(estimator, X, skip_check_array=True, reset=reset)
+    estimator.n_features_in_ = X.shape[1]
 
 
 def check_predict_input(estimator: Any, X: Any, **options: Any) -> Any:
@@ -48,6 +64,10 @@ def _small_frame_values(X: Any, names: np.ndarray) -> np.ndarray | None:
     return X.to_numpy() if is_frame and len(X) <= 1000 and list(X.columns) == list(names) else None
 
 
+def _is_plain_target(y: Any) -> bool:
+    return type(y) is np.ndarray and y.ndim == 1 and is_finite_number(y)
+
+
 def _is_plain_csr(X: Any, options: dict[str, Any]) -> bool:
     is_wanted = sparse.issparse(X) and X.format == options.get("accept_sparse") == "csr"
     return is_wanted and X.ndim == 2 and _is_plain(X.data[None], options["dtype"])
@@ -56,10 +76,10 @@ def _is_plain_csr(X: Any, options: dict[str, Any]) -> bool:
 def _is_plain(X: Any, dtype: Any) -> bool:
     """Tell whether X needs no conversion. `validate_data` takes 100 µs to find the same."""
     dtypes = dtype if isinstance(dtype, tuple | list) else (dtype,)
-    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in dtypes and _is_finite_number(X)
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in dtypes and is_finite_number(X)
 
 
-def _is_finite_number(array: np.ndarray) -> bool:
+def is_finite_number(array: np.ndarray) -> bool:
     if array.size == 0 or array.dtype.kind not in "fiub":
         return False
     if array.dtype.kind != "f":
@@ -99,7 +119,11 @@ def encode_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted labels, of which there must be two or more, and each row's index."""
     if y.dtype.kind not in "iub":
         check_classification_targets(y)
-    classes, labels = np.unique(y, return_inverse=True)
+    if y.dtype.kind == "i" and len(y) and 0 <= y.min() <= y.max() < len(y):  # count, not sort
+        is_present = np.bincount(y) > 0
+        classes, labels = np.flatnonzero(is_present).astype(y.dtype), (is_present.cumsum() - 1)[y]
+    else:
+        classes, labels = np.unique(y, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(
             f"y holds only one class, {classes.tolist()[0]!r}; two or more are needed."

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from scipy.special import expit, log_expit, log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, column_or_1d
@@ -22,7 +23,7 @@ from sklearn_nnss02._core.validation import (
 from sklearn_nnss02.glm.base import BaseGLM
 from sklearn_nnss02.glm.classification.features import Features
 from sklearn_nnss02.glm.classification.laplace import maximize_logistic_evidence
-from sklearn_nnss02.glm.classification.logistic import LogisticLoss, indicators, log_loss
+from sklearn_nnss02.glm.classification.logistic import LogisticLoss, log_loss
 from sklearn_nnss02.glm.newton import minimize
 from sklearn_nnss02.objective import Objective
 
@@ -159,7 +160,7 @@ class RegularizedGLM(ClassifierMixin, BaseGLM):
         if is_present.sum() < 2:
             raise ValueError("The weights leave only one class; two or more are needed.")
         outputs = is_present if len(is_present) > 2 else np.array([True])
-        self.coef_ = np.zeros((len(outputs), X.shape[1]))
+        self.coef_ = np.zeros((len(outputs), X.shape[1]), order="F")  # as sparse products read it
         self.intercept_ = np.full(len(outputs), _NEVER)
         with serial_blas():
             labels = (np.cumsum(is_present) - 1)[labels]
@@ -200,8 +201,10 @@ class RegularizedGLM(ClassifierMixin, BaseGLM):
 
     def _logits(self, X: Any) -> np.ndarray:
         """Return an array of shape (n_outputs, n_samples), along whose rows NumPy is fast."""
-        X = check_predict_input(self, X, accept_sparse=("csr", "csc"))
-        logits = (self.coef_.astype(X.dtype, copy=False) @ X.T).astype(np.float64, copy=False)
+        X = check_predict_input(self, X, accept_sparse="csr")
+        coef = self.coef_.astype(X.dtype, copy=False)
+        product = (X @ coef.T).T if sparse.issparse(X) else coef @ X.T
+        logits = product.astype(np.float64, copy=False)
         logits += self.intercept_[:, None]
         return logits
 
@@ -239,6 +242,6 @@ class RegularizedGLM(ClassifierMixin, BaseGLM):
             raise ValueError("y must hold one of the fitted classes for each row of X.")
         labels = np.searchsorted(self.classes_, target)
         weight = self._row_weights(labels, sample_weight)
-        loss = log_loss(logits, indicators(labels, len(logits)), weight)[0]
+        loss = log_loss(logits, labels, weight)
         prior = self._make_prior(self.n_features_in_, self.alpha_)[0]
         return Objective(loss, prior.penalty(self.coef_), loss + prior.value(self.coef_))

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from sklearn_nnss02.optimize import evidence
 
 
@@ -11,6 +13,36 @@ class Evidence(NamedTuple):
     alpha: float
     log_evidence: float
     n_effective: float
+
+
+def maximize_gaussian_evidence(
+    measure: Callable[[float], tuple[float, float]],
+    curvatures: np.ndarray,
+    counts: np.ndarray | float,
+    n_values: int,
+    log_normalizer: float,
+    tol: float,
+) -> Evidence:
+    """Fit α together with one factor on all noise variances, for data of `n_values` free values.
+
+    `measure(α)` gives the sum of the squared, standardised residuals, and R. The factor is folded
+    into α, so that a fit with that number gives the same maps.
+    """
+    state = (0.0,) * 4
+
+    def update(alpha: float) -> float:
+        nonlocal state
+        misfit, penalty = measure(alpha)
+        n_effective = evidence.effective_parameters(curvatures, alpha, counts)
+        noise = evidence.update_noise_variance(misfit, n_values, n_effective)
+        state = misfit, penalty, n_effective, noise
+        return evidence.update_alpha(n_effective, penalty, noise)
+
+    alpha = find_fixed_point(update, 1.0, tol)
+    misfit, penalty, n_effective, noise = state
+    loss = 0.5 * (misfit / noise + n_values * math.log(noise)) + log_normalizer
+    value = evidence.log_evidence(loss, penalty / noise, curvatures, alpha, counts)
+    return Evidence(alpha, value, n_effective)
 
 
 def find_fixed_point(update: Callable[[float], float], alpha: float, tol: float) -> float:

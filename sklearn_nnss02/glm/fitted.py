@@ -41,7 +41,7 @@ class FittedMaps(MultiOutputMixin, RegressorMixin, BaseGLM):
     noise_variance_: np.ndarray
     ar1_: np.ndarray
     constant_: np.ndarray
-    _uncertainty: dict[str, Any]
+    _uncertainty: dict[str, Any] | None
     _filter: dict[str, Any] | None
 
     def _design(self, X: np.ndarray, runs: Any, scans: Any) -> Design:
@@ -58,6 +58,11 @@ class FittedMaps(MultiOutputMixin, RegressorMixin, BaseGLM):
 
     def _fitted_prior(self) -> Prior:
         return self._make_prior(len(self.constant_), self.alpha_)[0].without(self.constant_)
+
+    def _fitted_uncertainty(self) -> contrasts.Uncertainty:
+        if self._uncertainty is None:
+            raise ValueError(contrasts.NO_RESIDUALS)
+        return contrasts.Uncertainty(**self._uncertainty)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the fitted series, of shape (n_scans, n_voxels), nuisance columns included."""
@@ -166,15 +171,13 @@ class FittedMaps(MultiOutputMixin, RegressorMixin, BaseGLM):
         """
         check_is_fitted(self)
         check_arguments(type(self).contrast, stat_type=stat_type, regularized=regularized)
-        uncertainty = contrasts.Uncertainty(**self._uncertainty)
+        uncertainty = self._fitted_uncertainty()
         rows, kind = contrasts.check_contrast(weights, stat_type, self.n_features_in_, uncertainty)
         own = rows[:, : self.n_features_in_]
         plain = own @ np.atleast_2d(self.least_squares_coef_).T * ~self.constant_
         effect = own @ np.atleast_2d(self.coef_).T * ~self.constant_ if regularized else plain
         test: contrasts.Test | str
-        if not uncertainty.dof:
-            test = contrasts.NO_RESIDUALS
-        elif regularized and self._filter is not None:
+        if regularized and self._filter is not None:
             noise_filter = filtering.Filter(**self._filter)
             test = filtering.filtered_test(
                 plain, rows, kind, uncertainty, noise_filter, self._fitted_prior()
@@ -239,7 +242,7 @@ class FittedMaps(MultiOutputMixin, RegressorMixin, BaseGLM):
         )
         X, series = self._check_data(X, y)
         seeds = check_random_state(random_state).randint(2**31 - 1, size=n_permutations)
-        uncertainty = contrasts.Uncertainty(**self._uncertainty)
+        uncertainty = self._fitted_uncertainty()
         contrast = contrasts.check_contrast(weights, stat_type, self.n_features_in_, uncertainty)
         prior, graph = self._make_prior(series.shape[1], self.alpha_)
         with serial_blas():

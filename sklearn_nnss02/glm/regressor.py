@@ -7,12 +7,13 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import validate_data
 
 from sklearn_nnss02._core.fitting import fit_method, forget_fit
 from sklearn_nnss02._core.params import Jobs, NonNegative, PositiveCount, Range
 from sklearn_nnss02._core.threads import serial_blas
+from sklearn_nnss02._core.validation import check_design
 from sklearn_nnss02.glm.fitted import FittedMaps
+from sklearn_nnss02.glm.linalg import median
 from sklearn_nnss02.glm.prior import Prior
 from sklearn_nnss02.glm.regression import contrasts, filtering
 from sklearn_nnss02.glm.regression.cross_validation import cross_validate, make_folds
@@ -24,6 +25,10 @@ from sklearn_nnss02.glm.regression.least_squares import (
 )
 from sklearn_nnss02.glm.regression.maps import MapProblem, fit_maps, standard_errors
 from sklearn_nnss02.glm.regression.marginal import maximize_map_evidence
+from sklearn_nnss02.glm.regression.table import TableFit, fit_table
+
+# Beyond this, the series are read in chunks and never copied.
+_MAX_COPIED_VALUES = 2**21
 
 
 @dataclass(repr=False, eq=False)
@@ -164,12 +169,16 @@ class RegularizedGLMRegressor(FittedMaps):
         self
         """
         forget_fit(self)
-        matrix = validate_data(self, X, dtype=np.float64, order="C")
+        matrix = check_design(self, X)
         series, is_vector = check_series(y, len(matrix))
+        voxels, is_ar1 = 0 if is_vector else slice(None), self._is_ar1(runs, scans)
         with serial_blas():
-            design = self._design(matrix, runs, scans)
             prior, graph = self._make_prior(series.shape[1], self.alpha)
-            is_ar1 = self._is_ar1(runs, scans)
+            is_plain = prior.is_ridge and self.nuisance is None and runs is None and scans is None
+            if is_plain and not is_ar1 and (table := self._fit_table(matrix, series)):
+                self._store_table(table, voxels)
+                return self
+            design = self._design(matrix, runs, scans)
             ar1 = estimate_ar1(design, series, graph, self.n_jobs) if is_ar1 else None
             self.ar1_ = np.zeros(series.shape[1]) if ar1 is None else ar1
             folds = make_folds(design.gaps, self.cv) if self.alpha == "cv" else []
@@ -178,8 +187,30 @@ class RegularizedGLMRegressor(FittedMaps):
                 design, series, ar1, folds=folds, n_images=n_images, n_jobs=self.n_jobs
             )
             coef = self._regularize(fit, prior.without(fit.constant))
-        self._store(fit, coef, 0 if is_vector else slice(None))
+        self.constant_, self.noise_variance_ = fit.constant, fit.variance * ~fit.constant
+        self._store(coef, fit.coef, contrasts.uncertainty_of(fit) if design.dof else None, voxels)
         return self
+
+    def _fit_table(self, X: np.ndarray, series: np.ndarray) -> TableFit | None:
+        if self.alpha == "cv" or series.size > max(X.size, _MAX_COPIED_VALUES):
+            return None
+        y = series.astype(np.float64, copy=False)
+        return fit_table(X, y, self.alpha, bool(self.fit_intercept))
+
+    def _store_table(self, table: TableFit, voxels: int | slice) -> None:
+        if table.evidence:
+            self._store_evidence(table.evidence)
+        else:
+            self.alpha_ = float(self.alpha)
+        self.n_iter_, self._filter = 1, None
+        self.scale_ = np.full(self.n_features_in_, table.unit)
+        self.noise_variance_, self.ar1_ = table.variance, np.zeros(len(table.variance))
+        self.constant_ = np.zeros(len(table.variance), dtype=bool)
+        if self.alpha_ and table.uncertainty:
+            precision = 1 / table.variance / median(1 / table.variance)
+            shrinkage = filtering.ridge_filter(precision, self.alpha_, table.uncertainty.dof)
+            self._filter = shrinkage._asdict()
+        self._store(table.coef, table.least_squares, table.uncertainty, voxels)
 
     def _regularize(self, fit: LeastSquares, prior: Prior) -> np.ndarray:
         """Choose α, measure what the prior does to noise, and return all coefficients."""
@@ -204,15 +235,19 @@ class RegularizedGLMRegressor(FittedMaps):
         self._store_progress(solution)
         return fit.with_penalized(problem.weights(solution.maps))
 
-    def _store(self, fit: LeastSquares, coef: np.ndarray, voxels: int | slice) -> None:
-        features = slice(self.n_features_in_)
-        self.coef_, self.least_squares_coef_ = coef[voxels, features], fit.coef[voxels, features]
+    def _store(
+        self,
+        coef: np.ndarray,
+        least_squares: np.ndarray,
+        uncertainty: contrasts.Uncertainty | None,
+        voxels: int | slice,
+    ) -> None:
+        own = voxels, slice(self.n_features_in_)
+        self.coef_, self.least_squares_coef_ = coef[own], least_squares[own]
         self.intercept_ = (coef[:, -1] if self.fit_intercept else np.zeros(len(coef)))[voxels]
-        uncertainty = contrasts.uncertainty_of(fit)
-        self._uncertainty, self.noise_variance_ = uncertainty._asdict(), uncertainty.variance
-        self.constant_ = fit.constant
-        if self.mask is not None and fit.constant.any():
+        self._uncertainty = None if uncertainty is None else uncertainty._asdict()
+        if self.mask is not None and self.constant_.any():
             warnings.warn(
-                f"{fit.constant.sum()} of {len(coef)} voxels are constant and were left out.",
+                f"{self.constant_.sum()} of {len(coef)} voxels are constant and were left out.",
                 stacklevel=4,
             )

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_nnss02._core.jit import jit, readonly
+from sklearn_nnss02._core.products import apply_weights, transpose
+from sklearn_nnss02._core.simd import as_matrix, combine_rows
 from sklearn_nnss02._core.threads import thread_map
 from sklearn_nnss02._core.vectormath import exp
-from sklearn_nnss02.neural_network.kernels.activations import ACTIVATIONS, IDENTITY, activate
-from sklearn_nnss02.neural_network.kernels.products import apply_weights, transpose
-from sklearn_nnss02.neural_network.kernels.simd import as_matrix, combine_rows
+from sklearn_nnss02.neural_network.activations import ACTIVATIONS, IDENTITY, activate
 
 # Either an (n_in, n_out) array, or a dict of the "shape", "data", "indices" and "indptr" of its
 # compressed sparse columns.

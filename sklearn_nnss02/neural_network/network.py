@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from sklearn_nnss02.neural_network.activations import ACTIVATIONS, activate
 from sklearn_nnss02.neural_network.inference import raw_outputs
-from sklearn_nnss02.neural_network.kernels.activations import ACTIVATIONS, activate
 from sklearn_nnss02.objective.losses import Loss, loss_and_gradient
 
 

@@ -14,14 +14,15 @@ def effective_parameters(
     curvatures: np.ndarray, alpha: float, counts: np.ndarray | float = 1.0
 ) -> float:
     """Return γ = Σ λ/(λ + α), the number of weights that the data determine."""
-    return float(np.sum(counts * curvatures / (curvatures + alpha)))
+    return float((counts * curvatures / (curvatures + alpha)).sum())
 
 
 def update_alpha(n_effective: float, penalty: float, noise_variance: float = 1.0) -> float:
     """Return γσ²/(2R), whose fixed point is a maximum of the evidence."""
     if penalty <= 0:
         return ALPHA_RANGE[1]
-    return float(np.clip(n_effective * noise_variance / (2 * penalty), *ALPHA_RANGE))
+    lowest, highest = ALPHA_RANGE
+    return float(min(max(n_effective * noise_variance / (2 * penalty), lowest), highest))
 
 
 def update_noise_variance(rss: float, n_observations: float, n_effective: float) -> float:

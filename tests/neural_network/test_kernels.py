@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import softmax
 
+from sklearn_nnss02._core import products
 from sklearn_nnss02.neural_network import inference
-from sklearn_nnss02.neural_network.kernels import products
-from sklearn_nnss02.neural_network.kernels.activations import ACTIVATIONS, activate, scale_by_slope
+from sklearn_nnss02.neural_network.activations import ACTIVATIONS, activate, scale_by_slope
 from sklearn_nnss02.neural_network.training import noise
 from tests.neural_network.helpers import FUNCTIONS, forward
 

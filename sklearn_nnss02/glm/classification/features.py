@@ -8,8 +8,7 @@ from scipy.linalg import solve_triangular
 
 from sklearn_nnss02._core.jit import jit, readonly
 from sklearn_nnss02._core.validation import to_dense
-from sklearn_nnss02.glm.classification.tiles import column_squares
-from sklearn_nnss02.glm.products import gram, row_triangle
+from sklearn_nnss02.glm.linalg import gram, row_triangle
 
 # From this density on, dense products are the faster ones.
 _DENSE_ENOUGH = 0.15
@@ -34,7 +33,9 @@ class Features:
         share = weight / weight.sum()
         if sparse.issparse(X) and X.nnz < _DENSE_ENOUGH * n_rows * n_columns:
             self.matrix = sparse.csr_array(X, dtype=np.float64)
-            self.squares = column_squares(share[None], self.matrix)[0]
+            with np.errstate(over="ignore"):
+                squares = share.repeat(np.diff(self.matrix.indptr)) * self.matrix.data**2
+            self.squares = np.bincount(self.matrix.indices, squares, n_columns)
         else:
             self._centre(readonly(to_dense(X), np.float64), share)
         if not self.squares.sum() < 1e280:

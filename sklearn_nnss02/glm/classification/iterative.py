@@ -1,29 +1,21 @@
 """Newton steps for a classifier whose Hessian is too large to factorise.
 
 Conjugate gradients find each step, preconditioned by the Hessian's diagonal at first, and by each
-class's block of it once that has become worth its price. Dense products run in float32, which is
+class's block of it once that has become worth its price. Products run in float32, which is
 twice as fast and ample for a direction: the gradient alone decides where the descent ends.
 """
 
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
-from sklearn_nnss02._core.jit import jit, readonly
+from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02._core.threads import thread_map
 from sklearn_nnss02.glm.classification import hessian
 from sklearn_nnss02.glm.classification.features import Features
-from sklearn_nnss02.glm.classification.tiles import (
-    THREADED_COST,
-    Tiles,
-    backward,
-    column_squares,
-    forward,
-)
+from sklearn_nnss02.glm.classification.passes import THREADED_COST, Passes
 from sklearn_nnss02.glm.newton import reciprocal, rough_step
 from sklearn_nnss02.glm.prior import Curvature
-from sklearn_nnss02.objective import losses
 from sklearn_nnss02.optimize.conjugate_gradient import Operator
 
 # A block is estimated from this many rows a column, which gives its eigenvalues within ±50%.
@@ -32,49 +24,30 @@ _ROWS_PER_COLUMN = 20
 _MAX_BLOCK_VALUES, _MAX_BLOCK_WIDTH = 5e7, 2500
 # After this many products the diagonal has proved poor, and the first blocks will repay the most.
 _DIAGONAL_PATIENCE = 80
-# Smaller probabilities would make slow denormal numbers in float32.
-_LEAST_PROBABILITY = 1e-14
+# The first blocks save at least this many products, and expose columns that repeat others.
+_FIRST_CREDIT = 4
 
 
 class IterativeSteps:
-    """Holds `copies` of the tiles: in float32 and in `units` if dense, unchanged if sparse."""
+    """Its own `passes` go over the columns in float32, and in `units`."""
 
     def __init__(
-        self, features: Features, weight: np.ndarray, tiles: Tiles, is_symmetric: bool
+        self, features: Features, weight: np.ndarray, passes: Passes, is_symmetric: bool
     ) -> None:
-        self.features, self.weight, self.tiles = features, weight, tiles
-        self.is_symmetric = is_symmetric
-        self.copies, self.units = tiles.parts, np.ones(features.width)
-        if not sparse.issparse(features.matrix):
-            self.units = np.sqrt(features.squares)
-            factor = reciprocal(self.units)
-            n_jobs = None if tiles.cost > THREADED_COST else 1
-            self.copies = thread_map(lambda X: _single(X, factor), tiles.parts, n_jobs)
+        self.features, self.weight, self.is_symmetric = features, weight, is_symmetric
+        self.units = np.sqrt(features.squares)
+        self.passes = passes.in_float32(reciprocal(self.units))
         self.mean_weight = weight.mean()
-        self.shares = (weight / self.mean_weight).astype(self.copies[0].dtype)
+        self.shares = weight / self.mean_weight
         self.blocks: np.ndarray | None = None
-        self.n_products = 0
+        self.n_products = _FIRST_CREDIT
 
     def step(self, expected: np.ndarray, gradient: np.ndarray, curvature: Curvature) -> np.ndarray:
-        kind = losses.Loss(losses.MULTINOMIAL if len(expected) > 1 else losses.LOGISTIC)
-        probabilities = [
-            np.maximum(expected[:, rows], _LEAST_PROBABILITY, dtype=self.shares.dtype)
-            for rows in self.tiles.rows
-        ]
-
         def product(maps: np.ndarray) -> np.ndarray:
             self.n_products += 1
             scaled = maps * self.units
             size = np.abs(scaled).max() or 1.0
-            scaled = (scaled / size).astype(self.shares.dtype, copy=False)
-
-            def through(tile: int) -> np.ndarray:
-                X = self.copies[tile]
-                responses = losses.curvature_product(kind, probabilities[tile], forward(scaled, X))
-                responses *= self.shares[self.tiles.rows[tile]]
-                return backward(responses, X, maps.shape[1])
-
-            result = self.tiles.sum(through)
+            result = self.passes.curvature(scaled / size, self.shares, expected)
             result *= size * self.mean_weight * self.units
             return curvature.add_product(maps, result)
 
@@ -101,7 +74,7 @@ class IterativeSteps:
         price = n_outputs * (hessian.cost(n_draws, width) + 10 * len(self.weight))
         if self.blocks is None and self.n_products > _DIAGONAL_PATIENCE:
             price /= 4
-        if fits and (self.n_products + 1) * self.tiles.cost > price:
+        if fits and (self.n_products + 1) * self.passes.cost > price:
             priors = np.broadcast_to(curvature.matrices(width), (n_outputs, width, width))
             blocks = thread_map(
                 lambda k: hessian.inverse(self._sampled_block(expected[k], n_draws) + priors[k]),
@@ -111,25 +84,16 @@ class IterativeSteps:
             self.blocks, self.n_products = np.array(blocks), 0
         if self.blocks is not None:
             return partial(_apply_blocks, self.blocks)
-        inverse = reciprocal(self._diagonal(expected) + curvature.diagonal())
+        diagonal = _total_curvature(expected, self.weight)[:, None] * self.features.squares
+        inverse = reciprocal(diagonal + curvature.diagonal())
         return lambda maps: maps * inverse
-
-    def _diagonal(self, expected: np.ndarray) -> np.ndarray:
-        """Return the Hessian's diagonal, which in dense data follows the columns' mean squares."""
-        X, by_row = self.features.matrix, np.abs(expected * (1 - expected)) * self.weight
-        diagonal = by_row.sum(axis=1, keepdims=True) * self.features.squares
-        if sparse.issparse(X):
-            diagonal[:, : X.shape[1]] = column_squares(by_row, X)
-        return diagonal
 
     def _sampled_block(self, probability: np.ndarray, n_draws: int) -> np.ndarray:
         """Estimate one class's block from rows drawn evenly along the cumulative curvature."""
-        cumulative = np.cumsum(np.abs(probability * (1 - probability)) * self.weight)
-        part, width = cumulative[-1] / n_draws, len(self.units)
-        rows, counts = np.unique(
-            cumulative.searchsorted((np.arange(n_draws) + 0.5) * part), return_counts=True
-        )
-        block = hessian.weighted_gram(self.features.matrix, counts * part, width, rows)
+        part = _total_curvature(probability[None], self.weight)[0] / n_draws
+        rows, masses = _draw_rows(probability, self.weight, part, n_draws)
+        width = len(self.units)
+        block = hessian.weighted_gram(self.features.matrix, masses, width, rows)
         # A rare feature can be missing from the sample, and is then given one typical row.
         typical = part * self.features.squares
         block.flat[:: width + 1] += typical * (block.diagonal() < typical)
@@ -137,21 +101,33 @@ class IterativeSteps:
 
 
 def _apply_blocks(blocks: np.ndarray, maps: np.ndarray) -> np.ndarray:
-    if blocks.size < THREADED_COST:
+    if blocks.size < 5 * THREADED_COST:
         return np.matvec(blocks, maps)
     return np.array(thread_map(lambda k: blocks[k] @ maps[k], range(len(maps))))
 
 
-def _single(X: np.ndarray, factor: np.ndarray) -> np.ndarray:
-    """Return X·factor in float32, with a column of ones if `factor` has an entry for it."""
-    result = np.empty((len(X), len(factor)), dtype=np.float32)
-    result[:, -1] = 1.0
-    _scale(readonly(X), factor, result)
-    return result
+@jit
+def _total_curvature(expected: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    totals = np.empty(len(expected))
+    for k in range(len(expected)):
+        total = 0.0
+        for i in range(len(weight)):
+            total += weight[i] * abs(expected[k, i] * (1 - expected[k, i]))
+        totals[k] = total
+    return totals
 
 
 @jit
-def _scale(X: np.ndarray, factor: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(X)):
-        for j in range(X.shape[1]):
-            out[i, j] = X[i, j] * factor[j]
+def _draw_rows(
+    probability: np.ndarray, weight: np.ndarray, part: float, n_draws: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw a row for each `part` of the curvature. Return the rows and what each stands for."""
+    rows, masses = np.empty(n_draws, np.intp), np.empty(n_draws)
+    count, owed = 0, part / 2
+    for i in range(len(weight)):
+        owed += weight[i] * abs(probability[i] * (1 - probability[i]))
+        if owed >= part > 0 and count < n_draws:
+            rows[count], masses[count] = i, np.floor(owed / part) * part
+            owed -= masses[count]
+            count += 1
+    return rows[:count], masses[:count]

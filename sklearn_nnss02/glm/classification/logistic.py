@@ -8,7 +8,7 @@ from scipy.linalg.lapack import dpotrs
 from sklearn_nnss02.glm.classification import hessian
 from sklearn_nnss02.glm.classification.features import Features
 from sklearn_nnss02.glm.classification.iterative import IterativeSteps
-from sklearn_nnss02.glm.classification.tiles import Tiles, backward, forward
+from sklearn_nnss02.glm.classification.passes import Passes
 from sklearn_nnss02.glm.prior import Curvature
 from sklearn_nnss02.objective import losses
 
@@ -18,17 +18,12 @@ _FAST_ENOUGH = 5e-3
 _LEAST_VALUES_TO_REUSE = 20_000
 
 
-def indicators(labels: np.ndarray, n_outputs: int) -> np.ndarray:
-    """Return 0/1 targets: a row for each class, or for class 1 alone if there is one output."""
-    outputs = np.arange(n_outputs) if n_outputs > 1 else np.array([1])
-    return (labels == outputs[:, None]).astype(float)
-
-
-def log_loss(raw: np.ndarray, target: np.ndarray, weight: np.ndarray) -> tuple[float, np.ndarray]:
-    """Return the summed loss and its derivative by `raw`."""
+def log_loss(raw: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> float:
+    """Return the summed loss of logits, which have a row for each class or for class 1 alone."""
+    outputs = np.arange(len(raw)) + (len(raw) == 1)
     kernel = losses.multinomial_loss if len(raw) > 1 else losses.logistic_loss
-    slope = np.empty(raw.shape)
-    return kernel(0.0, np.ascontiguousarray(raw), target, weight, slope), slope
+    target = (labels == outputs[:, None]).astype(float)
+    return kernel(0.0, np.ascontiguousarray(raw), target, weight, np.empty(raw.shape))
 
 
 class LogisticLoss:
@@ -47,47 +42,32 @@ class LogisticLoss:
         is_symmetric: bool,
     ) -> None:
         self.features, self.weight, self.is_symmetric = features, weight, is_symmetric
-        self.tiles = Tiles(features.matrix, n_outputs)
-        self.targets = [indicators(labels[rows], n_outputs) for rows in self.tiles.rows]
+        self.labels, self.passes = labels, Passes(features.matrix, n_outputs)
         # The probabilities at the point last evaluated.
         self.expected = np.empty((n_outputs, len(labels)))
         self._hessian: np.ndarray | None = None
         self._promise = 0.0
 
     def evaluate(self, maps: np.ndarray) -> tuple[float, np.ndarray]:
-        values = np.empty(len(self.targets))
-
-        def gradient_of(tile: int) -> np.ndarray:
-            X, target, rows = self.tiles.parts[tile], self.targets[tile], self.tiles.rows[tile]
-            values[tile], slope = log_loss(forward(maps, X), target, self.weight[rows])
-            gradient = backward(slope, X, maps.shape[1])
-            slope /= self.weight[rows]
-            np.add(slope, target, out=self.expected[:, rows])
-            return gradient
-
-        gradient = self.tiles.sum(gradient_of)
-        return values.sum(), gradient
+        return self.passes.loss(maps, self.labels, self.weight, self.expected)
 
     @cached_property
     def _iterative(self) -> IterativeSteps:
-        return IterativeSteps(self.features, self.weight, self.tiles, self.is_symmetric)
+        return IterativeSteps(self.features, self.weight, self.passes, self.is_symmetric)
 
     def newton_step(self, gradient: np.ndarray, curvature: Curvature) -> np.ndarray:
         # An iterative step takes a few products, and some setting up.
-        if hessian.cost(len(self.weight), gradient.size) > 4 * self.tiles.cost + 3e5:
+        if hessian.cost(len(self.weight), gradient.size) > 3 * self.passes.cost + 1.5e5:
             return self._iterative.step(self.expected, gradient, curvature)
         if self._hessian is not None and self.features.matrix.size >= _LEAST_VALUES_TO_REUSE:
             limit = _FAST_ENOUGH * self._promise
             step = self._direct_step(self._hessian, gradient, curvature)
             if self._promise < limit:
                 return step
-        self._hessian = self.tiles.sum(self._hessian_of)
+        self._hessian = hessian.joint_hessian(
+            self.features.matrix, self.expected, self.weight, self.features.width
+        )
         return self._direct_step(self._hessian, gradient, curvature)
-
-    def _hessian_of(self, tile: int) -> np.ndarray:
-        X, rows = self.tiles.parts[tile], self.tiles.rows[tile]
-        expected, weight = self.expected[:, rows], self.weight[rows]
-        return hessian.joint_hessian(X, expected, weight, self.features.width)
 
     def _direct_step(
         self, of_loss: np.ndarray, gradient: np.ndarray, curvature: Curvature

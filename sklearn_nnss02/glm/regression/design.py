@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_nnss02._core.jit import jit
-from sklearn_nnss02.glm.products import gram, multiply
+from sklearn_nnss02.glm.linalg import gram, multiply
 from sklearn_nnss02.glm.regression.noise import (
     Whitener,
     as_slice,

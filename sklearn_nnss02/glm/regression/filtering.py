@@ -56,14 +56,18 @@ def count_noise_images(prior: Prior, n_rows: int) -> int:
     return min(n_rows, _MAX_NOISE_IMAGES) if prior.is_gaussian and prior.graph else 0
 
 
+def ridge_filter(precision: np.ndarray, alpha: float, dof: float) -> Filter:
+    return Filter(precision, (precision / (precision + alpha)) ** 2, dof, None)
+
+
 def measure_filter(fit: LeastSquares, prior: Prior, n_jobs: int | None) -> Filter:
     """Find out what the prior does to the noise."""
     by_level = np.square(fit.roots * standard_errors(fit, False)).sum(axis=(1, 2))
     precision = by_level[fit.levels] * fit.precision / max(int(fit.roots[0].any(axis=0).sum()), 1)
     precision[precision == 0] = 1.0
-    own, dof = precision + prior.alpha * prior.decay, fit.design.dof
     if prior.graph is None:
-        return Filter(precision, (precision / own) ** 2, dof, None)
+        return ridge_filter(precision, prior.alpha, fit.design.dof)
+    own, dof = precision + prior.alpha * prior.decay, fit.design.dof
     smoother = Smoother(prior.graph, own, prior.alpha)
     n_rows, n_images = len(fit.design.X), fit.noise_images.shape[1]
 

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
+from sklearn_nnss02._core.validation import is_finite_number
+
 # The types that scanners and NIfTI readers deliver. Others are converted to the first.
 _SERIES_TYPES = (np.float64, np.float32, np.int16, np.uint16, np.int32, np.uint8)
 
@@ -14,7 +16,10 @@ def check_series(y: Any, n_rows: int) -> tuple[np.ndarray, bool]:
     """Return y as a matrix, without a copy if possible, and whether it was a vector."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    series = check_array(y, dtype=_SERIES_TYPES, ensure_2d=False, input_name="y")
+    if type(y) is np.ndarray and y.ndim in (1, 2) and is_finite_number(y):
+        series = y if y.dtype in _SERIES_TYPES else y.astype(np.float64)
+    else:
+        series = check_array(y, dtype=_SERIES_TYPES, ensure_2d=False, input_name="y")
     if len(series) != n_rows:
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows and "

@@ -112,6 +112,11 @@ def sum_of_squares(columns: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->j", columns, columns)
 
 
+def noise_variance(rss: np.ndarray, total: np.ndarray, dof: int, n_rows: int) -> np.ndarray:
+    """Without residuals, the series' own variance stands in for that of the noise."""
+    return np.maximum(rss, _NOISE_FLOOR * total) / dof if dof else total / n_rows
+
+
 def estimate_ar1(
     design: Design, series: np.ndarray, graph: Graph | None, n_jobs: int | None
 ) -> np.ndarray:
@@ -178,10 +183,7 @@ def fit_least_squares(
         total = rss + sum_of_squares(coordinates)
         constant = total <= ROUNDING * sum_of_squares(nuisance)
         coordinates[:, constant] = 0.0
-        # Without residuals, the series' own variance stands in for that of the noise.
-        variance = (
-            np.maximum(rss, _NOISE_FLOOR * total) / design.dof if design.dof else total / n_rows
-        )
+        variance = noise_variance(rss, total, design.dof, n_rows)
         variance[constant] = 1.0
         fit.coef[voxels] = np.concatenate([nuisance, coordinates]).T @ white.inverse.T
         fit.coordinates[:, voxels], fit.rss[voxels] = coordinates, rss

@@ -7,9 +7,9 @@ from scipy.linalg import solve_triangular
 
 from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02._core.memory import require_memory
+from sklearn_nnss02.glm.linalg import gram, median, row_triangle
 from sklearn_nnss02.glm.newton import Solution, minimize, reciprocal, rough_step
 from sklearn_nnss02.glm.prior import Curvature, Prior
-from sklearn_nnss02.glm.products import gram, row_triangle
 from sklearn_nnss02.glm.regression.design import thin_svd
 from sklearn_nnss02.glm.regression.least_squares import LeastSquares
 from sklearn_nnss02.optimize.conjugate_gradient import conjugate_gradient
@@ -33,11 +33,11 @@ def standard_errors(fit: LeastSquares, shared: bool) -> np.ndarray:
         return np.ones(fit.roots.shape[2])
     squares = np.einsum("lrk,lrk->kl", fit.roots, fit.roots)
     if len(fit.designs) == 1:
-        medians = squares[:, 0] * np.median(fit.precision[varies])
+        medians = squares[:, 0] * median(fit.precision[varies])
     else:
         medians = np.median(squares[:, fit.levels[varies]] * fit.precision[varies], axis=1)
     if shared and medians.any():
-        medians[:] = np.median(medians[medians > 0])
+        medians[:] = median(medians[medians > 0])
     return np.where(medians > 0, medians, 1.0) ** -0.5
 
 
@@ -134,15 +134,15 @@ class GaussianLoss:
 class MapProblem:
     """The loss of a least-squares fit, as a function of maps in standard errors.
 
-    Under the ridge prior the maps are coefficients in an orthonormal basis of the design's rows,
-    which is `basis`, or `triangle`⁻ᵀ·`basis` where that saves multiplying wide matrices.
+    Under the ridge prior, the maps of a design without full rank are coefficients in an orthonormal
+    basis of its rows: `basis`, or `triangle`⁻ᵀ·`basis` where that saves multiplying wide matrices.
     """
 
     def __init__(self, fit: LeastSquares, units: np.ndarray, is_ridge: bool) -> None:
         self.fit, self.units, self.roots = fit, units, fit.roots * units
         self.basis: np.ndarray | None = None
         self.triangle: np.ndarray | None = None
-        if is_ridge:
+        if is_ridge and self.roots.shape[1] < self.roots.shape[2]:
             self._rotate()
         n_levels, _, n_maps = self.roots.shape
         require_memory(
@@ -154,7 +154,7 @@ class MapProblem:
 
     def _rotate(self) -> None:
         first = self.roots[0]
-        if len(self.roots) == 1 and len(first) < first.shape[1]:
+        if len(self.roots) == 1:
             self.triangle = row_triangle(gram(first.T))
         if self.triangle is None:
             self.basis = thin_svd(first, len(first))[2]

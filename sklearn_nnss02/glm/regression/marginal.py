@@ -7,11 +7,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
-from sklearn_nnss02.glm.evidence import Evidence, find_fixed_point
+from sklearn_nnss02.glm.evidence import Evidence, maximize_gaussian_evidence
 from sklearn_nnss02.glm.graph import Graph
 from sklearn_nnss02.glm.prior import Prior
 from sklearn_nnss02.glm.regression.maps import MapProblem, solve_maps
-from sklearn_nnss02.optimize import evidence
 
 # Up to here a dense eigendecomposition takes no longer than its stochastic estimate.
 _MAX_EXACT_VOXELS = 300
@@ -22,34 +21,18 @@ _ERROR = 1e-4
 
 
 def maximize_map_evidence(problem: MapProblem, prior: Prior, n_rows: int) -> Evidence:
-    """Fit α together with one factor on all noise variances, for series of `n_rows` free values.
-
-    The factor is folded into α, so that a fit with that number gives the same maps.
-    """
-    fit = problem.fit
+    """Return the best α, for series of `n_rows` free values."""
     curvatures, counts, n_flat = _curvatures(problem, prior)
-    n_values = n_rows * int(np.sum(~fit.constant))
+    n_values = n_rows * int(np.sum(~problem.fit.constant)) - n_flat
     maps = None
 
-    def measure(alpha: float) -> tuple[float, float, float, float]:
+    def measure(alpha: float) -> tuple[float, float]:
         nonlocal maps
         maps = solve_maps(problem.loss, replace(prior, alpha=alpha), maps, _ERROR, 1).maps
-        misfit, n_effective = (
-            problem.misfit(maps),
-            evidence.effective_parameters(curvatures, alpha, counts),
-        )
-        noise = evidence.update_noise_variance(misfit, n_values - n_flat, n_effective)
-        return n_effective, prior.penalty(maps), noise, misfit
+        return problem.misfit(maps), prior.penalty(maps)
 
-    tol = 1e-6 if prior.is_ridge else 1e-2
-    alpha = find_fixed_point(lambda alpha: evidence.update_alpha(*measure(alpha)[:3]), 1.0, tol)
-    n_effective, penalty, noise, misfit = measure(alpha)
-    loss = 0.5 * (misfit / noise + (n_values - n_flat) * math.log(noise)) + fit.log_normalizer(
-        n_rows
-    )
-    return Evidence(
-        alpha, evidence.log_evidence(loss, penalty / noise, curvatures, alpha, counts), n_effective
-    )
+    normalizer, tol = problem.fit.log_normalizer(n_rows), 1e-6 if prior.is_ridge else 1e-2
+    return maximize_gaussian_evidence(measure, curvatures, counts, n_values, normalizer, tol)
 
 
 def _curvatures(problem: MapProblem, prior: Prior) -> tuple[np.ndarray, np.ndarray | float, int]:

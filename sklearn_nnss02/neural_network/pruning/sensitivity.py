@@ -12,8 +12,8 @@ from scipy import sparse
 
 from sklearn_nnss02._core.threads import raise_if_cancelled
 from sklearn_nnss02._core.validation import to_dense
+from sklearn_nnss02.neural_network.activations import ACTIVATIONS, IDENTITY, scale_by_slope
 from sklearn_nnss02.neural_network.inference import apply_layer
-from sklearn_nnss02.neural_network.kernels.activations import ACTIVATIONS, IDENTITY, scale_by_slope
 from sklearn_nnss02.neural_network.network import Network, Samples
 from sklearn_nnss02.objective import losses
 

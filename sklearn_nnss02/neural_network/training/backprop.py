@@ -10,15 +10,15 @@ A *level* is a set of units, from the inputs (0) to the outputs; layer l joins l
 import numpy as np
 
 from sklearn_nnss02._core.jit import jit
-from sklearn_nnss02.neural_network.kernels.activations import activate, scale_by_slope
-from sklearn_nnss02.neural_network.kernels.processor import (
+from sklearn_nnss02._core.processor import (
     flush_denormals,
     increment,
     observe,
     restore_mode,
 )
-from sklearn_nnss02.neural_network.kernels.products import apply_weights, multiply, transpose
-from sklearn_nnss02.neural_network.kernels.simd import as_matrix, combine_rows
+from sklearn_nnss02._core.products import apply_weights, multiply, transpose
+from sklearn_nnss02._core.simd import as_matrix, combine_rows
+from sklearn_nnss02.neural_network.activations import activate, scale_by_slope
 from sklearn_nnss02.neural_network.training import noise
 from sklearn_nnss02.neural_network.training.job import (
     ADAM,

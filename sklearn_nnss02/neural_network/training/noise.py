@@ -7,7 +7,7 @@ warm starts or to share between threads, and the loops vectorise.
 import numpy as np
 
 from sklearn_nnss02._core.jit import jit
-from sklearn_nnss02.neural_network.kernels.activations import scale_by_slope
+from sklearn_nnss02.neural_network.activations import scale_by_slope
 
 # A probe moves each input by this many of its standard deviations: little enough to be local,
 # and enough to cross the kinks of ReLU units.

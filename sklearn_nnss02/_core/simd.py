@@ -12,7 +12,7 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 
-from sklearn_nnss02.neural_network.kernels.processor import IS_X86, call_llvm, intrinsic
+from sklearn_nnss02._core.processor import IS_X86, call_llvm, intrinsic
 
 _FEATURES = vars(numba.config)["CPU_FEATURES"]
 if _FEATURES is None:
@@ -176,6 +176,28 @@ def combine_rows(
                 out.store(builder.load(total), target, *place)
 
     return _procedure(emit, factors, indices, start, stop, matrix, out, row)
+
+
+@intrinsic
+def spread_row(
+    _: Any, factors: Any, indices: Any, start: Any, stop: Any, matrix: Any, source: Any, row: Any
+) -> Any:
+    """Add factors[k]·source[row] to matrix[indices[k]], for k from `start` to `stop`."""
+
+    def emit(builder: Any, *arguments: Any) -> None:
+        factors, indices, start, stop, matrix, source, row = arguments
+        lanes, index, width = 8 * VECTOR_BYTES // source.bits, row.type, source.shape[1]
+        with cgutils.for_range_slice(builder, index(0), width, index(lanes)) as (column, _):
+            place = column, _first(builder, builder.sub(width, column), lanes)
+            vector = source.load(source.address(row), *place)
+            with cgutils.for_range(builder, stop, start) as loop:
+                chosen = builder.zext(builder.load(indices.address(loop.index)), index)
+                target = matrix.address(chosen)
+                total = cgutils.alloca_once_value(builder, matrix.load(target, *place))
+                _add_product(builder, total, builder.load(factors.address(loop.index)), vector)
+                matrix.store(builder.load(total), target, *place)
+
+    return _procedure(emit, factors, indices, start, stop, matrix, source, row)
 
 
 @intrinsic

@@ -1,4 +1,4 @@
-"""Large matrix products on threads, cut by their size alone so that the result never varies."""
+"""Linear algebra. Large products go to threads, cut by size alone so that results never vary."""
 
 import math
 
@@ -37,6 +37,12 @@ def multiply(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     result = np.empty((len(left), right.shape[1]))
     thread_map(lambda rows: np.matmul(left[rows], right, out=result[rows]), pieces)
     return result
+
+
+def median(values: np.ndarray) -> float:
+    """Return a vector's median, or 1 if it is empty. NumPy's takes as long as a small fit does."""
+    middle = np.sort(values)[(len(values) - 1) // 2 : len(values) // 2 + 1]
+    return float(middle[0] + middle[-1]) / 2 if len(middle) else 1.0
 
 
 def row_triangle(kernel: np.ndarray) -> np.ndarray | None:

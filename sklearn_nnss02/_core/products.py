@@ -1,6 +1,6 @@
-"""Matrix products for layers.
+"""Matrix products inside kernels.
 
-At a minibatch's sizes BLAS spends much of its time on packing and on waking threads, and its
+At the size of a minibatch, BLAS spends much of its time on packing and on waking threads, and its
 rounding depends on the shape. Here each entry is summed in one fixed order, so a row's result
 depends neither on the other rows nor on how threads share the work.
 """
@@ -8,7 +8,7 @@ depends neither on the other rows nor on how threads share the work.
 import numpy as np
 
 from sklearn_nnss02._core.jit import jit
-from sklearn_nnss02.neural_network.kernels.simd import (
+from sklearn_nnss02._core.simd import (
     SQUARE,
     TILE_ROWS,
     TILE_VECTORS,
@@ -69,6 +69,11 @@ def apply_weights(rows: np.ndarray, weights: np.ndarray, bias: np.ndarray, out: 
 def transpose(source: np.ndarray, target: np.ndarray) -> None:
     """Set `target` to source.T."""
     n_rows, n_columns = source.shape
+    if min(n_rows, n_columns) == 1:
+        line, copy = as_matrix(source, 0, 1, source.size), as_matrix(target, 0, 1, source.size)
+        for i in range(source.size):
+            copy[0, i] = line[0, i]
+        return
     if min(n_rows, n_columns) < SQUARE:
         for column in range(n_columns):
             for row in range(n_rows):

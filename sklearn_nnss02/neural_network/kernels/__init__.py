@@ -1,1 +1,0 @@
-"""The compiled pieces that training and prediction share."""
