@@ -5,6 +5,7 @@ One BLAS thread makes a result independent of the number of cores.
 
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -158,3 +159,32 @@ def raise_if_cancelled() -> None:
     """End a `thread_map` task whose caller was interrupted. Call this between kernels."""
     if hasattr(_worker, "cancelled") and _worker.cancelled.is_set():
         raise CancelledError
+
+
+class ThreadTrial:
+    """Finds out by the clock whether threads speed up a repeated call with a fixed result.
+
+    Where threads trade data every few microseconds, that depends on whether their cores share a
+    cache, which a virtual machine does not reveal and may change.
+    """
+
+    # Losing a call now and then costs little, and a long call hides the trading.
+    _PERIOD, _LONG_SECONDS = 24, 0.02
+
+    def __init__(self) -> None:
+        self.n_calls = 0
+        self.pace = {True: 0.0, False: 0.0}
+
+    @contextmanager
+    def timing(self, work: float) -> Iterator[bool]:
+        """Yield whether to use threads: the faster way so far, but now and then the other."""
+        is_threaded = self.pace[True] <= self.pace[False]
+        self.n_calls += 1
+        if self.n_calls % self._PERIOD == 0:
+            is_threaded = not is_threaded
+        start = time.perf_counter()
+        yield is_threaded
+        seconds = time.perf_counter() - start
+        if is_threaded and seconds > self._LONG_SECONDS:
+            self.n_calls, seconds = 0, 0.0
+        self.pace[is_threaded] = seconds / work

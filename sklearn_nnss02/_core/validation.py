@@ -21,7 +21,7 @@ def check_fit_input(estimator: Any, X: Any, y: Any, **options: Any) -> tuple[Any
     """Return float X and y, and record X's width and names. `options` go to `validate_data`."""
     options.setdefault("dtype", FLOATS)
     is_plain = _is_plain(X, options["dtype"]) or _is_plain_csr(X, options)
-    if is_plain and _is_plain_target(y) and X.shape[0] == len(y) > 1:
+    if is_plain and _is_plain_target(y) and X.shape[0] == len(y):
         _record_width(estimator, X, options.get("reset", True))
         return X, y
     return validate_data(estimator, X, y, **options)

@@ -11,13 +11,14 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import FitFailedWarning
-from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import GridSearchCV
 from sklearn.utils import Tags, get_tags
 
 from sklearn_nnss02._core.fitting import fit_method
 from sklearn_nnss02._core.params import Jobs, NonNegative, PositiveCount, Seed
 from sklearn_nnss02.model_selection.alphas import find_alpha, simple_to_complex
-from sklearn_nnss02.model_selection.splits import DrawnOnce, Split, choose_splitter
+from sklearn_nnss02.model_selection.splits import DrawnOnce, choose_splitter
 from sklearn_nnss02.model_selection.stopping import best_index, steps_to_go
 
 # Half decades. The range covers the useful values of all four families on standardised data.
@@ -176,7 +177,7 @@ class AlphaSearchCV(GridSearchCV):
         waiting = simple_to_complex(DEFAULT_ALPHAS if self.alphas is None else self.alphas)
         tried: list[float] = []
         splitter = DrawnOnce(self.cv)
-        chance = cache(lambda: self._chance_score(results, splitter.splits))
+        chance = cache(lambda: self._chance_score(results))
         # Values that the walk needs in any case go out together, to keep all workers busy.
         n_next = 1 + self.patience
         while waiting and n_next:
@@ -192,7 +193,7 @@ class AlphaSearchCV(GridSearchCV):
             scores = _split_scores(results, self._metric)
             n_next = steps_to_go(scores, tried, self.patience, chance)
 
-    def _chance_score(self, results: dict, splits: list[Split]) -> float:
+    def _chance_score(self, results: dict) -> float:
         """Return the score of a constant prediction, or −∞ where there is no such thing."""
         if not (is_classifier(self.estimator) or is_regressor(self.estimator)):
             return -np.inf
@@ -201,11 +202,12 @@ class AlphaSearchCV(GridSearchCV):
         if isinstance(scoring, dict | list | tuple | set):
             scoring = scoring[metric] if isinstance(scoring, dict) else metric
         y = np.asarray(self._target)
-        # A user's own scorer may need what only the real model has.
-        with warnings.catch_warnings(action="ignore"), suppress(ValueError):
-            scores = cross_validate(constant, np.zeros((len(y), 1)), y, scoring=scoring, cv=splits)
-            mean = np.mean(scores.get(f"test_{metric}", scores.get("test_score")))
-            return mean if np.isfinite(mean) else -np.inf
+        X = np.zeros((len(y), 1))
+        # A user's own scorer may need what only the real model has, and fail in any way.
+        with warnings.catch_warnings(action="ignore"), suppress(Exception):
+            score = check_scoring(constant, scoring)(constant.fit(X, y), X, y)
+            score = score[metric] if isinstance(score, dict) else score
+            return score if np.isfinite(score) else -np.inf
         return -np.inf
 
 

@@ -175,8 +175,8 @@ class BaseMLP(FittedNetwork, CallbackSupportMixin):
         settings = self._settings(self.alpha)
         with Progress(self, X, y, sample_weight, 1, self._attributes_of) as progress:
             run = train(network, samples, settings._replace(max_iter=1), self._memory, progress)
-            self._record(run, settings, resumes)
             self._finish(network, keeps_moments=True)
+            self._record(run, settings, resumes, is_batch=True)
         return self
 
     def _start(
@@ -254,14 +254,19 @@ class BaseMLP(FittedNetwork, CallbackSupportMixin):
         )
         return samples.take(np.flatnonzero(~is_held_out)), validation
 
-    def _record(self, run: Run, settings: Settings, resumes: bool) -> None:
+    def _record(self, run: Run, settings: Settings, resumes: bool, is_batch: bool = False) -> None:
+        lowest = vars(self).get("best_loss_")
         for name, field in _CURVES.items():
-            earlier = (getattr(self, name) or []) if resumes else []
-            setattr(self, name, earlier + getattr(run, field) or None)
+            curve = (getattr(self, name) or []) if resumes else []
+            # Copying its curve in every call would make a stream's time quadratic.
+            curve = curve if is_batch else curve.copy()
+            curve += getattr(run, field)
+            setattr(self, name, curve or None)
         self.alpha_, self.n_iter_ = float(settings.alpha), len(run.losses)
         self.loss_, self.t_ = run.losses[run.kept], self._memory["n_rows"]
         is_validated = bool(run.validation_scores)
-        self.best_loss_ = None if is_validated else min(self.loss_curve_)
+        candidates = self.loss_curve_ if lowest is None else [lowest, *run.losses]
+        self.best_loss_ = None if is_validated else min(candidates)
         self.best_validation_score_ = run.validation_scores[run.kept] if is_validated else None
         self.pruning_history_ = self.pruning_history_ if resumes else None
         for name in ("log_evidence_", "n_effective_params_"):  # they described other weights

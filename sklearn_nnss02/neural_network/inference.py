@@ -1,5 +1,6 @@
 """The forward pass for prediction, through layers that are stored dense or sparse."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ _LANES = 64
 # The values of one level in a tile of rows, which should stay in the second-level cache.
 _TILE_VALUES = 2**17
 # Multiplications that outweigh starting the threads.
-_THREADED_WORK = 10**8
+_THREADED_WORK = 3 * 10**7
 
 
 def store_layer(coef: np.ndarray) -> Layer:
@@ -56,13 +57,16 @@ def raw_outputs(X: Any, layers: list[Layer], biases: list[Any], activation: str)
         return _forward(X, layers, biases, kind)
     widest = max(*map(len, biases), 0 if sparse.issparse(X) else X.shape[1])
     tile = _LANES * max(1, _TILE_VALUES // (_LANES * widest))
-    if n_rows <= tile:
+    sizes = [X.nnz // n_rows if sparse.issparse(X) else X.shape[1], *map(len, biases)]
+    is_long = n_rows * sum(n_in * n_out for n_in, n_out in pairwise(sizes)) > _THREADED_WORK
+    if is_long:
+        tile = min(tile, _LANES * max(1, n_rows // (8 * _LANES)))
+    elif n_rows <= tile:
         return _forward(X, layers, biases, kind)
-    work = n_rows * (widest * len(biases[0]))
     tiles = thread_map(
         lambda start: _forward(X[start : start + tile], layers, biases, kind),
         range(0, n_rows, tile),
-        n_jobs=None if work > _THREADED_WORK else 1,
+        n_jobs=None if is_long else 1,
     )
     return np.concatenate(tiles)
 

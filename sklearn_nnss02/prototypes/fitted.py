@@ -54,7 +54,7 @@ class PrototypeModel(OneToOneFeatureMixin, ClassifierMixin, TransformerMixin, Ba
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Map X to where the learned metric is Euclidean. A missing value counts as the mean."""
-        return self._map(X, lambda rows, _: self._project(np.where(np.isnan(rows), 0.0, rows)))
+        return self._map(X, lambda rows, _: self._project(rows), missing=0.0)
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -86,7 +86,10 @@ class PrototypeModel(OneToOneFeatureMixin, ClassifierMixin, TransformerMixin, Ba
         return Codebook(prototypes, labels, self._metric().copy(), self._owners(labels))
 
     def _map(
-        self, X: ArrayLike, function: Callable[[np.ndarray, Codebook], np.ndarray]
+        self,
+        X: ArrayLike,
+        function: Callable[[np.ndarray, Codebook], np.ndarray],
+        missing: float = np.nan,
     ) -> np.ndarray:
         """Apply `function` to standardised blocks of X, so that memory stays bounded."""
         data = check_predict_input(self, X, **INPUT_RULES)
@@ -94,7 +97,9 @@ class PrototypeModel(OneToOneFeatureMixin, ClassifierMixin, TransformerMixin, Ba
             check_is_fitted(self)
         codebook = self._codebook()
         return map_blocks(
-            lambda rows: function(standardized(data[rows], self.mean_, self.scale_), codebook),
+            lambda rows: function(
+                standardized(data[rows], self.mean_, self.scale_, missing), codebook
+            ),
             data.shape[0],
             codebook,
         )

@@ -74,17 +74,22 @@ def _moments(
     return moments
 
 
-def standardized(X: Any, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    """Return (X − mean)/scale as a new dense array."""
+def standardized(
+    X: Any, mean: np.ndarray, scale: np.ndarray, missing: float = np.nan
+) -> np.ndarray:
+    """Return (X − mean)/scale as a new dense array, with `missing` in the place of NaN."""
     rows = readonly(to_dense(X), np.float64)
     result = np.empty(rows.shape)
-    _standardize(rows, readonly(mean), readonly(scale), result)
+    _standardize(rows, readonly(mean), readonly(scale), missing, result)
     return result
 
 
 @jit
-def _standardize(X: np.ndarray, mean: np.ndarray, scale: np.ndarray, result: np.ndarray) -> None:
+def _standardize(
+    X: np.ndarray, mean: np.ndarray, scale: np.ndarray, missing: float, result: np.ndarray
+) -> None:
     for i in range(len(X)):
         for k in range(len(mean)):
             value = (X[i, k] - mean[k]) / scale[k]
-            result[i, k] = math.copysign(LARGEST, value) if abs(value) > LARGEST else value
+            value = math.copysign(LARGEST, value) if abs(value) > LARGEST else value
+            result[i, k] = value if value == value else missing

@@ -36,6 +36,7 @@ from sklearn_nnss02.optimize.first_order import adam_rate, adam_step, momentum_s
 # These kernels only borrow arrays, and counting references to them would take a third of a small
 # step. Python never calls them, and an entry point for it would double their compilation.
 _task = jit(_nrt=False, no_cpython_wrapper=True)
+_FEW_UNITS = 10
 
 
 @jit(_nrt=False)
@@ -206,17 +207,31 @@ def _backward(
 ) -> None:
     for layer in range(len(model.sizes) - 2, 0, -1):
         n_in, n_out = model.sizes[layer], model.sizes[layer + 1]
-        flipped = as_matrix(scratch, 0, n_out, n_in)
-        transpose(as_matrix(model.parameters, model.layer_starts[layer], n_in, n_out), flipped)
+        weights = as_matrix(model.parameters, model.layer_starts[layer], n_in, n_out)
         above = as_matrix(plan.deltas, plan.level_starts[layer + 1] + first * n_out, count, n_out)
         start = plan.level_starts[layer] + first * n_in
-        multiply(above, flipped, flipped[0, :0], as_matrix(plan.deltas, start, count, n_in))
+        _multiply_transposed(above, weights, as_matrix(plan.deltas, start, count, n_in), scratch)
         stop = start + count * n_in
         outputs, deltas = plan.outputs[start:stop], plan.deltas[start:stop]
         if terms is not None and terms.dropout:
             noise.scale_by_dropped_slope(model.activation, outputs, deltas, terms.dropout, scratch)
         else:
             scale_by_slope(model.activation, outputs, deltas)
+
+
+@jit(inline="always")
+def _multiply_transposed(
+    left: np.ndarray, right: np.ndarray, out: np.ndarray, scratch: np.ndarray
+) -> None:
+    """Set `out` to left @ right.T, turning whichever is much smaller: `right`, or the other two."""
+    turns_right = right.size < 2 * (left.size + out.size)
+    kept, turned = (left, right) if turns_right else (right, left)
+    flipped = as_matrix(scratch, 0, turned.shape[1], len(turned))
+    product = out if turns_right else as_matrix(scratch, turned.size, len(right), len(left))
+    transpose(turned, flipped)
+    multiply(kept, flipped, scratch[:0], product)
+    if not turns_right:
+        transpose(product, out)
 
 
 @_task
@@ -241,9 +256,11 @@ def _block_gradient(
                     delta = plan.deltas[plan.level_starts[1] + i * n_out :]
                     for j in range(n_out):
                         line[j] += value * delta[j]
-    elif n_out == 1:  # the transposed product fills the vectors
+    elif n_out <= _FEW_UNITS:  # the transposed product fills the vectors
         inputs = as_matrix(plan.outputs, plan.level_starts[layer] + low, count, n_in)
-        multiply(deltas[:, :1].T, inputs, out[0, :0], as_matrix(gradient, 0, 1, high - low))
+        flipped = as_matrix(gradient, out.size, n_out, high - low)
+        multiply(deltas.T, inputs, out[0, :0], flipped)
+        transpose(flipped, out)
     else:
         inputs = as_matrix(plan.outputs, plan.level_starts[layer], count, n_in)
         multiply(inputs[:, low:high].T, deltas, out[0, :0], out)

@@ -10,7 +10,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from sklearn_nnss02._core.jit import readonly
 from sklearn_nnss02._core.memory import require_memory
-from sklearn_nnss02._core.threads import raise_if_cancelled, thread_count, thread_map
+from sklearn_nnss02._core.threads import ThreadTrial, raise_if_cancelled, thread_count, thread_map
 from sklearn_nnss02.neural_network.activations import ACTIVATIONS
 from sklearn_nnss02.neural_network.inference import csr_arrays
 from sklearn_nnss02.neural_network.network import Network, Samples
@@ -20,8 +20,8 @@ from sklearn_nnss02.neural_network.training.noise import PROBE_SIZE
 
 # Work is counted in weights × rows. Updating a weight costs as much as this many rows.
 _UPDATE_ROWS = 32
-# Threads gain on steps of about 50 µs and more, and on calls of a few milliseconds.
-_THREADED_STEP, _THREADED_CALL = 3 * 10**6, 10**8
+# Threads can gain on steps of about 20 µs and more, and on calls of half a millisecond.
+_THREADED_STEP, _THREADED_CALL = 5 * 10**5, 10**7
 # About a millisecond, which is less than the time for which a scheduler parks a thread.
 _SPINS = 2**21
 # A call returns to Python, where Ctrl-C is heard, after about a tenth of a second.
@@ -65,9 +65,15 @@ class Passes:
         self.rows = _rows(samples, dtype)
         is_thin = sparse.issparse(X) and X.nnz < _EXPANDED_DENSITY * X.shape[0] * X.shape[1]
         self.step_work = len(network.parameters) * (batch_size + _UPDATE_ROWS)
+        self.least_shared_rows = (
+            _THREADED_CALL * batch_size / self.step_work
+            if self.step_work > _THREADED_STEP
+            else np.inf
+        )
         self.plan = self._plan(sizes, batch_size, 3 if curvature else 1, is_thin and not curvature)
         self.n_tasks = -(-batch_size // self.plan.part_size) + len(self.plan.blocks)
         self.scratch = np.empty(_scratch_size(sizes, self.plan), dtype)
+        self.trial = ThreadTrial()
 
     def _plan(self, sizes: list[int], batch_size: int, n_copies: int, stays_sparse: bool) -> Plan:
         capacity, dtype = n_copies * batch_size, self.model.parameters.dtype
@@ -75,7 +81,8 @@ class Passes:
         *level_starts, size = (0, *accumulate(capacity * width for width in widths))
         require_memory(2 * size * dtype.itemsize, "A batch", "Lower batch_size.")
         # The cut depends on the sizes alone, so that the result is the same on any machine.
-        n_parts = max(2, batch_size // 48) if self.step_work > _THREADED_STEP else 1
+        is_shared = len(self.rows.weight) > self.least_shared_rows
+        n_parts = max(2, min(batch_size // 48, self.step_work // 10**6)) if is_shared else 1
         part_size = min(_whole_tiles(batch_size / n_parts), 256)
         return Plan(
             batch_size,
@@ -97,17 +104,21 @@ class Passes:
         for start in range(0, len(order), n_steps * batch_size):
             raise_if_cancelled()
             rows, step = order[start : start + n_steps * batch_size], start // batch_size
-            is_large = self.step_work > max(_THREADED_STEP, _THREADED_CALL * batch_size / len(rows))
+            is_large = len(rows) > self.least_shared_rows
             n_threads = min(thread_count(), self.n_tasks - len(self.plan.blocks)) if is_large else 1
             counters = np.zeros((3, 16), np.int64)  # a cache line apart
             inputs = (self.model, self.noise, self.rows, self.plan, rule)
             arguments = (*inputs, rows, seed, first_step + step)
             if n_threads == 1:
                 run_steps(*arguments, counters, totals, self.scratch)
-            else:
-                counters[2] = 1 - n_threads
-                scratches = [np.empty_like(self.scratch) for _ in range(n_threads)]
-                thread_map(partial(run_steps, *arguments, counters, totals), scratches)
+                continue
+            with self.trial.timing(len(rows)) as is_threaded:
+                scratches = [
+                    np.empty_like(self.scratch) for _ in range(n_threads - 1) if is_threaded
+                ]
+                counters[2] = -len(scratches)
+                work = partial(run_steps, *arguments, counters, totals)
+                thread_map(work, [self.scratch, *scratches])
         return sum(totals.tolist())
 
 
@@ -138,9 +149,9 @@ def _blocks(sizes: list[int], stays_sparse: bool) -> np.ndarray:
 
 
 def _scratch_size(sizes: list[int], plan: Plan) -> int:
-    """A task keeps there a block's gradient, a transposed layer, or a few copies of a level."""
+    """A task keeps there two copies of a block's gradient, a layer, or a few copies of a level."""
     return max(
-        *((high - low) * sizes[layer + 1] for layer, low, high in plan.blocks.tolist()),
+        *(2 * (high - low) * sizes[layer + 1] for layer, low, high in plan.blocks.tolist()),
         *(n_in * n_out for n_in, n_out in pairwise(sizes[1:])),
         4 * plan.part_size * max(sizes[1:]),
     )
