@@ -287,7 +287,7 @@ def monks(data):
     problem on these seeds. Medians of ten seeds; parameters include biases. Targets: 14, 15 and 4
     at the unpruned accuracy.
     """
-    for number, n_hidden, alpha, tol in [(1, 3, 0.1, 0), (2, 2, 0.1, 0), (3, 2, 3, 0.03)]:
+    for number, n_hidden, alpha, tol in [(1, 3, 0.1, 0), (2, 2, 0.3, 0), (3, 2, 3, 0.03)]:
         runs = []
         for seed in range(10):
             split = monk_problem(number, seed)

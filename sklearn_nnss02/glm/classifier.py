@@ -1,5 +1,6 @@
 """Logistic regression with a prior on its coefficient map."""
 
+import math
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Self
 
@@ -24,7 +25,6 @@ from sklearn_nnss02.glm.base import BaseGLM
 from sklearn_nnss02.glm.classification.features import Features
 from sklearn_nnss02.glm.classification.laplace import maximize_logistic_evidence
 from sklearn_nnss02.glm.classification.logistic import LogisticLoss, log_loss
-from sklearn_nnss02.glm.newton import minimize
 from sklearn_nnss02.objective import Objective
 
 # The intercept of a class without weight: never predicted, and still finite in float32.
@@ -37,6 +37,15 @@ def _leeway(n_rows: int, n_products: int) -> float:
         return 1e-8
     # The last step leaves about a 25th of what it gains, so this still ends within the tolerance.
     return 25.0 if n_products > 500_000 else 1.0
+
+
+def _allowing_for_outliers(gain: float, alpha: float, reach: float) -> float:
+    """Return the gain at which a fit may end although a row lies `reach` away.
+
+    Such a row keeps its curvature long after its loss has vanished. That shortens the steps, and
+    hides up to (promise·reach)²/(2α) that the other rows have left to gain.
+    """
+    return gain * max(min(1.0, math.sqrt(2 * alpha / gain) / (reach or 1.0)), 1e-8)
 
 
 @dataclass(repr=False, eq=False)
@@ -185,6 +194,7 @@ class RegularizedGLM(ClassifierMixin, BaseGLM):
         if self.fit_intercept:
             maps[:, -1] = log_share - log_share.mean() if n_outputs > 1 else np.diff(log_share)
         gain = -mass @ log_share * self.tol**2 * _leeway(len(labels), X.size * n_outputs)
+        gain = _allowing_for_outliers(gain, prior.alpha, features.reach)
         self.alpha_ = prior.alpha
         if self.alpha == "evidence":
             evidence, maps = maximize_logistic_evidence(loss, prior, maps, gain, self.max_iter)
@@ -193,8 +203,8 @@ class RegularizedGLM(ClassifierMixin, BaseGLM):
             features.width, features.fit_intercept
         )
         if not prior.is_convex:
-            maps = minimize(loss, prior.convex(), maps, gain, self.max_iter).maps
-        solution = minimize(loss, prior, maps, gain, self.max_iter)
+            maps = loss.minimize(prior.convex(), maps, gain, self.max_iter).maps
+        solution = loss.minimize(prior, maps, gain, self.max_iter)
         self._store_progress(solution)
         coef, intercept = features.coefficients(solution.maps)
         return coef, intercept - intercept.mean() if n_outputs > 1 else intercept

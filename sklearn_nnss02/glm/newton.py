@@ -8,6 +8,8 @@ import numpy as np
 from sklearn_nnss02.glm.prior import Curvature, Prior
 from sklearn_nnss02.optimize.conjugate_gradient import Operator, conjugate_gradient
 
+# What conjugate gradients leave of a step's residual.
+ROUGH = 0.2
 # A step that gains this much more than it promised was too short: the curvature is falling.
 _UNDERSHOOT = 1.17
 # Under a prior that is not convex, single voxels go on tipping between equally good minima long
@@ -42,9 +44,11 @@ def reciprocal(diagonal: np.ndarray) -> np.ndarray:
     return np.divide(1.0, diagonal, out=np.zeros(diagonal.shape), where=diagonal > 1e-300)
 
 
-def rough_step(product: Operator, precondition: Operator, gradient: np.ndarray) -> np.ndarray:
+def rough_step(
+    product: Operator, precondition: Operator, gradient: np.ndarray, reduction: float = ROUGH
+) -> np.ndarray:
     """Solve for a Newton step roughly, since the next one starts from a better expansion."""
-    return conjugate_gradient(product, precondition, -gradient, 300, reduction=0.2)
+    return conjugate_gradient(product, precondition, -gradient, 300, reduction=reduction)
 
 
 def minimize(loss: Loss, prior: Prior, start: np.ndarray, gain: float, max_iter: int) -> Solution:
@@ -54,20 +58,21 @@ def minimize(loss: Loss, prior: Prior, start: np.ndarray, gain: float, max_iter:
         value, gradient = loss.evaluate(maps)
         return _Point(maps, value + prior.value(maps), gradient)
 
-    point, caution, promise = visit(start), 1.0, np.inf
+    point, caution, promise, has_overshot = visit(start), 1.0, np.inf, False
     for n_iter in range(1, max_iter + 1):
         gradient, curvature = prior.expand(point.maps, caution)
         gradient += point.loss_gradient
         step = loss.newton_step(gradient, curvature)
         promise, last_promise = -0.5 * float(np.vdot(gradient, step)), promise
         if promise <= gain:
-            return Solution(point.maps + step, n_iter, True)
+            is_safe = not has_overshot or visit(point.maps + step).value <= point.value + gain
+            return Solution(point.maps + step * is_safe, n_iter, True)
         if not prior.is_convex and last_promise < promise < _TRICKLE * gain:
             return Solution(point.maps, n_iter, True)
         following, length = _line_search(visit, point, step, promise)
-        if following is None:
+        if following is None or (following.value >= point.value and promise > last_promise / 2):
             return Solution(point.maps, n_iter, True)
-        point = following
+        point, has_overshot = following, has_overshot or length < 1
         caution = min(1.0, 4 * caution) if length < 1 else max(caution / 2, 1e-3)
     return Solution(point.maps, max_iter, False)
 

@@ -74,6 +74,17 @@ def test_unscaled_data_reaches_the_optimum(name):
     assert RegularizedGLM().fit(X, y).objective(X, y).total == pytest.approx(best, rel=1e-6)
 
 
+@pytest.mark.parametrize(("n_features", "n_classes"), [(3, 2), (3, 3), (60, 4), (300, 6)])
+@pytest.mark.parametrize("size", [1e4, 1e7])
+def test_a_gross_outlier_does_not_end_the_fit_early(n_features, n_classes, size):
+    """A row far on the right side of every border leaves the optimum of the others in place."""
+    X, y = problem(3000, n_features, n_classes)
+    clean = RegularizedGLM().fit(X, y)
+    far = size * X[:1]
+    X_all, y_all = np.vstack([X, far]), np.append(y, clean.predict(far))
+    assert_allclose(RegularizedGLM().fit(X_all, y_all).coef_, clean.coef_, atol=2e-3)
+
+
 @pytest.mark.parametrize("prior", PRIORS[1:])
 @pytest.mark.parametrize("sign_scale", [None, 0.5])
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -21,6 +21,8 @@ _OFF_CENTRE = 0.02
 class Features:
     """X as a float64 `matrix`, the weighted mean `squares` of its columns, and the way back.
 
+    `reach` is roughly how far a row can lie from the others.
+
     Maps have the `width` of the matrix, plus one for any intercept. Dense columns are centred,
     which parts them from the intercept. If the prior `is_isotropic`, the optimum lies in the span
     of the rows, and wide data is rotated into that span.
@@ -36,6 +38,7 @@ class Features:
             with np.errstate(over="ignore"):
                 squares = share.repeat(np.diff(self.matrix.indptr)) * self.matrix.data**2
             self.squares = np.bincount(self.matrix.indices, squares, n_columns)
+            self.reach = float(np.abs(self.matrix.data).max(initial=0.0))
         else:
             self._centre(readonly(to_dense(X), np.float64), share)
         if not self.squares.sum() < 1e280:
@@ -49,7 +52,7 @@ class Features:
     def _centre(self, X: np.ndarray, share: np.ndarray) -> None:
         # Measured from the first row, a constant column has a mean and a variance without rounding.
         shift, squares = np.zeros((2, X.shape[1]))
-        _add_moments(X, share, shift, squares)
+        self.reach = _add_moments(X, share, shift, squares) ** 0.5
         with np.errstate(over="ignore", invalid="ignore"):
             mean, variance = X[0] + shift, np.maximum(squares - shift**2, 0.0)
             self.matrix, self.squares = X, variance + mean**2
@@ -82,9 +85,15 @@ class Features:
 
 
 @jit
-def _add_moments(X: np.ndarray, share: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
+def _add_moments(X: np.ndarray, share: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
+    """Measure from the first row, and return the largest squared distance from it."""
+    largest = 0.0
     for i in range(len(X)):
+        distance = 0.0
         for j in range(X.shape[1]):
             offset = X[i, j] - X[0, j]
             first[j] += share[i] * offset
             second[j] += share[i] * offset * offset
+            distance += offset * offset
+        largest = max(largest, distance)
+    return largest

@@ -14,7 +14,7 @@ from sklearn_nnss02._core.threads import thread_map
 from sklearn_nnss02.glm.classification import hessian
 from sklearn_nnss02.glm.classification.features import Features
 from sklearn_nnss02.glm.classification.passes import THREADED_COST, Passes
-from sklearn_nnss02.glm.newton import reciprocal, rough_step
+from sklearn_nnss02.glm.newton import ROUGH, reciprocal, rough_step
 from sklearn_nnss02.glm.prior import Curvature
 from sklearn_nnss02.optimize.conjugate_gradient import Operator
 
@@ -25,7 +25,9 @@ _MAX_BLOCK_VALUES, _MAX_BLOCK_WIDTH = 5e7, 2500
 # After this many products the diagonal has proved poor, and the first blocks will repay the most.
 _DIAGONAL_PATIENCE = 80
 # The first blocks save at least this many products, and expose columns that repeat others.
-_FIRST_CREDIT = 4
+_FIRST_CREDIT = 5
+# What a careful step leaves of its residual.
+_CLOSE = 1e-3
 
 
 class IterativeSteps:
@@ -40,7 +42,11 @@ class IterativeSteps:
         self.mean_weight = weight.mean()
         self.shares = weight / self.mean_weight
         self.blocks: np.ndarray | None = None
-        self.n_products = _FIRST_CREDIT
+        self.n_products, self.reduction = 0, ROUGH
+
+    def take_care(self, passes: Passes) -> None:
+        """Solve closely from now on, by these float64 passes."""
+        self.passes, self.units, self.reduction = passes, np.ones(len(self.units)), _CLOSE
 
     def step(self, expected: np.ndarray, gradient: np.ndarray, curvature: Curvature) -> np.ndarray:
         def product(maps: np.ndarray) -> np.ndarray:
@@ -63,7 +69,9 @@ class IterativeSteps:
 
         # No preconditioner would save these.
         self.n_products = max(self.n_products, 0) - 1
-        return rough_step(product, by_contrast if len(expected) > 1 else by_class, gradient)
+        return rough_step(
+            product, by_contrast if len(expected) > 1 else by_class, gradient, self.reduction
+        )
 
     def _preconditioner(self, expected: np.ndarray, curvature: Curvature) -> Operator:
         # Like renting skis until that has cost their price: blocks are computed once the products
@@ -74,7 +82,8 @@ class IterativeSteps:
         price = n_outputs * (hessian.cost(n_draws, width) + 10 * len(self.weight))
         if self.blocks is None and self.n_products > _DIAGONAL_PATIENCE:
             price /= 4
-        if fits and (self.n_products + 1) * self.passes.cost > price:
+        savings = max(self.n_products + 1, _FIRST_CREDIT if self.blocks is None else 0)
+        if fits and savings * self.passes.cost > price:
             priors = np.broadcast_to(curvature.matrices(width), (n_outputs, width, width))
             blocks = thread_map(
                 lambda k: hessian.inverse(self._sampled_block(expected[k], n_draws) + priors[k]),

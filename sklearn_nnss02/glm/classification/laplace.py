@@ -12,7 +12,7 @@ from sklearn_nnss02.glm.classification.features import Features
 from sklearn_nnss02.glm.classification.hessian import joint_hessian, weighted_gram
 from sklearn_nnss02.glm.classification.logistic import LogisticLoss
 from sklearn_nnss02.glm.evidence import Evidence, find_fixed_point
-from sklearn_nnss02.glm.newton import minimize, reciprocal
+from sklearn_nnss02.glm.newton import reciprocal
 from sklearn_nnss02.glm.prior import Prior
 from sklearn_nnss02.optimize import evidence
 from sklearn_nnss02.optimize.conjugate_gradient import conjugate_gradient
@@ -34,7 +34,7 @@ def maximize_logistic_evidence(
 
     def update(alpha: float) -> float:
         nonlocal maps
-        maps = minimize(loss, replace(prior, alpha=alpha), maps, gain, max_iter).maps
+        maps = loss.minimize(replace(prior, alpha=alpha), maps, gain, max_iter).maps
         value, penalty = loss.evaluate(maps)[0], prior.penalty(maps)
         curvatures, count = _curvatures(loss, columns, n_free)
         n_effective = evidence.effective_parameters(curvatures, alpha, count)

@@ -9,13 +9,18 @@ from sklearn_nnss02.glm.classification import hessian
 from sklearn_nnss02.glm.classification.features import Features
 from sklearn_nnss02.glm.classification.iterative import IterativeSteps
 from sklearn_nnss02.glm.classification.passes import Passes
-from sklearn_nnss02.glm.prior import Curvature
+from sklearn_nnss02.glm.newton import Solution, minimize
+from sklearn_nnss02.glm.prior import Curvature, Prior
 from sklearn_nnss02.objective import losses
 
 # An old Hessian serves for as long as each step cuts what is left to gain to this share.
 _FAST_ENOUGH = 5e-3
 # For less data a new Hessian costs less than the extra step that an old one may cause.
 _LEAST_VALUES_TO_REUSE = 20_000
+# Where steps this often promise more than the last, they are too rough to tell when to stop.
+_MAX_SETBACKS = 2
+# Exact steps then take over, if a Hessian takes no more nanoseconds than this.
+_MAX_PRICE = 2e8
 
 
 def log_loss(raw: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> float:
@@ -46,7 +51,11 @@ class LogisticLoss:
         # The probabilities at the point last evaluated.
         self.expected = np.empty((n_outputs, len(labels)))
         self._hessian: np.ndarray | None = None
-        self._promise = 0.0
+        self._promise, self._n_setbacks = np.inf, 0
+
+    def minimize(self, prior: Prior, start: np.ndarray, gain: float, max_iter: int) -> Solution:
+        self._promise, self._n_setbacks, self._hessian = np.inf, 0, None
+        return minimize(self, prior, start, gain, max_iter)
 
     def evaluate(self, maps: np.ndarray) -> tuple[float, np.ndarray]:
         return self.passes.loss(maps, self.labels, self.weight, self.expected)
@@ -57,7 +66,15 @@ class LogisticLoss:
 
     def newton_step(self, gradient: np.ndarray, curvature: Curvature) -> np.ndarray:
         # An iterative step takes a few products, and some setting up.
-        if hessian.cost(len(self.weight), gradient.size) > 3 * self.passes.cost + 1.5e5:
+        price = hessian.cost(len(self.weight), gradient.size)
+        if price > 3 * self.passes.cost + 1.5e5 and self._n_setbacks < _MAX_SETBACKS:
+            step = self._iterative.step(self.expected, gradient, curvature)
+            self._promise, before = -0.5 * float(np.vdot(gradient, step)), self._promise
+            self._n_setbacks += _MAX_SETBACKS if self._promise <= 0 else self._promise > before
+            if self._n_setbacks < _MAX_SETBACKS:
+                return step
+        if price > _MAX_PRICE and self._n_setbacks >= _MAX_SETBACKS:
+            self._iterative.take_care(self.passes)
             return self._iterative.step(self.expected, gradient, curvature)
         if self._hessian is not None and self.features.matrix.size >= _LEAST_VALUES_TO_REUSE:
             limit = _FAST_ENOUGH * self._promise
