@@ -170,13 +170,15 @@ class KernelMachine(BaseEstimator):
         if self.kernel != "linear":
             return
         vectors = self.support_vectors_
-        if sparse.issparse(vectors):
-            self._coef = combine(vectors)
-        else:
-            self._coef = combine(vectors - self._centre)
-            for machine, weights in known.items():
-                self._coef[machine] = weights
-            self.intercept_ = self.intercept_ - self._coef @ self._centre
+        is_sparse = sparse.issparse(vectors)
+        coef = combine(vectors if is_sparse else vectors - self._centre)
+        if known:  # the features are few
+            coef = to_dense(coef)
+            coef[list(known)] = list(known.values())
+            coef = sparse.csr_array(coef) if is_sparse else coef
+        if not is_sparse:
+            self.intercept_ = self.intercept_ - coef @ self._centre
+        self._coef = coef
 
     def _check_new_data(self, X: Any) -> Any:
         if callable(self.kernel) and not hasattr(self, "n_features_in_"):

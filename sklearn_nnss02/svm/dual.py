@@ -34,6 +34,7 @@ class Settings(NamedTuple):
     hard: bool
     cache_bytes: float
     n_threads: int
+    max_chunks: int = 40
 
 
 @dataclass

@@ -2,18 +2,19 @@
 
 from contextlib import suppress
 from copy import deepcopy
+from functools import cache, partial
 
 import numpy as np
 
 from sklearn_nnss02.svm.dual import Dual, Iterate, Quality, Settings, assess, require_separable
-from sklearn_nnss02.svm.kernels.functions import LINEAR
-from sklearn_nnss02.svm.kernels.gram import DenseGram, Gram
+from sklearn_nnss02.svm.kernels.gram import Gram
 from sklearn_nnss02.svm.qp.chunking import expected_nanoseconds, is_low_rank, max_chunk, run_cvxopt
 from sklearn_nnss02.svm.qp.hessians import IndefiniteKernelError
 from sklearn_nnss02.svm.qp.primal import solve_primal
 from sklearn_nnss02.svm.smo.decomposition import SLOW_STEPS_PER_ROW, Decomposition, exact_residual
 
 _PRECISION_BOUND = 1e12  # on β·K/target: the residuals then have three or four digits left
+_CHUNKS_BEFORE_PRIMAL = 2  # they mend the rounding of a low-rank solution, or nothing will
 _SMALL_PROBLEM = 300  # rows, for which cvxopt needs no first guess
 _SMALL_SUPPORT = 500  # for which cvxopt's exact finish of a hard margin costs little
 _STALLED_STEPS_PER_ROW, _STALLED_STEPS = 5_000, 5_000_000
@@ -21,30 +22,30 @@ _STALLED_STEPS_PER_ROW, _STALLED_STEPS = 5_000, 5_000_000
 
 def solve(gram: Gram, dual: Dual, settings: Settings) -> tuple[Iterate, Quality]:
     """Return the optimum of the dual, and how well it was reached."""
-    if not (settings.hard and settings.solver != "smo" and _has_few_weights(gram, settings)):
+    if settings.solver == "smo" or not gram.is_linear or not is_low_rank(gram, settings):
         return _solve_dual(gram, dual, settings)
+    primal = cache(partial(_solve_primal, gram, dual, settings))
+    reach = (dual.upper - dual.lower).max() * gram.norms.max()
+    is_huge = reach > _PRECISION_BOUND * np.abs(dual.target).max()
+    if is_huge and not settings.hard and (solution := primal()):
+        return solution
+    brief = settings if settings.hard else settings._replace(max_chunks=_CHUNKS_BEFORE_PRIMAL)
     try:
-        point, quality = _solve_dual(gram, dual, settings)
+        point, quality = _solve_dual(gram, dual, brief)
     except ValueError:  # not separable, as far as the dual can tell
-        if rescued := _solve_primal(gram, dual, settings):
-            return rescued
+        if solution := primal():
+            return solution
         raise
-    if quality.violation > settings.tol:
-        return _solve_primal(gram, dual, settings) or (point, quality)
-    return point, quality
-
-
-def _has_few_weights(gram: Gram, settings: Settings) -> bool:
-    is_linear = isinstance(gram, DenseGram) and gram.kernel.kind == LINEAR
-    return is_linear and is_low_rank(gram, settings)
+    return (quality.violation > settings.tol and primal()) or (point, quality)
 
 
 def _solve_primal(gram: Gram, dual: Dual, settings: Settings) -> tuple[Iterate, Quality] | None:
-    """Return a linear hard margin found through its weights, if it meets `tol`."""
-    point = solve_primal(gram.points().values, dual, settings.max_iter)
-    if point is None:
+    """Return a linear machine found through its weights, if it meets `tol`."""
+    point = solve_primal(gram.dense_rows(), dual, settings.hard, settings.max_iter)
+    if point is None or point.weights is None:
         return None
     quality = assess(dual, point.beta, point.residual, settings.hard)
+    quality = quality._replace(squared_norm=point.weights @ point.weights)
     return (point, quality) if quality.violation <= settings.tol else None
 
 
@@ -60,6 +61,8 @@ def _solve_dual(gram: Gram, dual: Dual, settings: Settings) -> tuple[Iterate, Qu
         _run_smo_alone(gram, dual, point, settings)
     else:
         _run_both(gram, dual, point, settings)
+    if point.solver == "cvxopt" and not settings.hard:
+        _finish_by_smo(gram, dual, point, settings)
     return point, assess(given, point.beta, point.residual, settings.hard)
 
 
@@ -78,6 +81,13 @@ def _within_precision(dual: Dual, gram: Gram) -> Dual:
     # An outlier narrows only its own bounds.
     bound = reach / np.maximum(size, np.median(size) or size.max() or 1.0)
     return dual._replace(lower=np.maximum(dual.lower, -bound), upper=np.minimum(dual.upper, bound))
+
+
+def _finish_by_smo(gram: Gram, dual: Dual, point: Iterate, settings: Settings) -> None:
+    """Hundreds of repeated rows can leave an interior point's chunks short of `tol`."""
+    if assess(dual, point.beta, point.residual, False).violation > settings.tol:
+        limit = min(settings.max_iter, point.n_iter + SLOW_STEPS_PER_ROW * len(gram))
+        _run_smo(gram, dual, point, settings._replace(max_iter=limit), may_hand_over=False)
 
 
 def _run_smo_alone(gram: Gram, dual: Dual, point: Iterate, settings: Settings) -> None:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from scipy.optimize import minimize
+from scipy.optimize import linprog, minimize
 from sklearn.datasets import load_breast_cancer, make_blobs
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
@@ -72,6 +72,30 @@ def test_unscaled_linear_problem_goes_to_cvxopt(container):
     assert model.solver_ == "cvxopt"
     assert model.duality_gap_ <= 1e-6
     assert kkt_violation(model, X, y) <= 1e-5
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kind", [KernelSVC, KernelSVR])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_huge_features_give_the_least_loss(kind, container, fit_intercept):
+    """Their weights cost next to nothing, so the machine is a linear programme's solution."""
+    X, y = classification(300) if kind is KernelSVC else regression()
+    model = kind(kernel="linear", C=100, fit_intercept=fit_intercept).fit(container(1e7 * X), y)
+    rows = np.column_stack([X, np.full(len(X), float(fit_intercept))])
+    if kind is KernelSVC:
+        A, limits = (1 - 2 * y)[:, None] * rows, -np.ones(len(y))
+    else:
+        A, limits = np.vstack([rows, -rows]), np.append(y, -y) + model.epsilon
+    least = linprog(
+        np.append(np.zeros(rows.shape[1]), np.ones(len(A))),
+        np.hstack([A, -np.eye(len(A))]),
+        limits,
+        bounds=[(None, None)] * rows.shape[1] + [(0, None)] * len(A),
+    )
+    assert model.objective(container(1e7 * X), y).loss == pytest.approx(least.fun, rel=1e-7)
+    assert model.duality_gap_ <= 1e-6
+    assert len(model.support_) < len(y)
 
 
 def test_stalled_smo_goes_to_cvxopt_in_chunks():

@@ -134,15 +134,15 @@ class GaussianLoss:
 class MapProblem:
     """The loss of a least-squares fit, as a function of maps in standard errors.
 
-    Under the ridge prior, the maps of a design without full rank are coefficients in an orthonormal
-    basis of its rows: `basis`, or `triangle`⁻ᵀ·`basis` where that saves multiplying wide matrices.
+    Under the ridge prior the maps are coefficients in an orthonormal basis of the design's rows,
+    which is `basis`, or `triangle`⁻ᵀ·`basis` where that saves multiplying wide matrices.
     """
 
     def __init__(self, fit: LeastSquares, units: np.ndarray, is_ridge: bool) -> None:
         self.fit, self.units, self.roots = fit, units, fit.roots * units
         self.basis: np.ndarray | None = None
         self.triangle: np.ndarray | None = None
-        if is_ridge and self.roots.shape[1] < self.roots.shape[2]:
+        if is_ridge:
             self._rotate()
         n_levels, _, n_maps = self.roots.shape
         require_memory(
@@ -154,7 +154,7 @@ class MapProblem:
 
     def _rotate(self) -> None:
         first = self.roots[0]
-        if len(self.roots) == 1:
+        if len(self.roots) == 1 and len(first) < first.shape[1]:
             self.triangle = row_triangle(gram(first.T))
         if self.triangle is None:
             self.basis = thin_svd(first, len(first))[2]

@@ -5,6 +5,7 @@ from copy import copy
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from sklearn_nnss02._core.jit import jit, readonly
 from sklearn_nnss02._core.memory import require_memory
@@ -123,6 +124,14 @@ class Gram(ABC):
             return np.ones(len(self))
         return kernel_values(self.kernel, self.norms[None].copy(), self.norms, self.norms)[0]
 
+    def dense_rows(self) -> np.ndarray:
+        """Return the rows of a linear kernel, as its products see them."""
+        return self.points().values
+
+    @property
+    def is_linear(self) -> bool:
+        return self.kernel.kind == LINEAR and self.n_features > 0
+
     @property
     def is_semidefinite(self) -> bool:
         """Tell whether the kernel is positive semidefinite on any data."""
@@ -186,6 +195,10 @@ class SparseGram(Gram):
 
     def products(self, a: Points, b: Points) -> np.ndarray:
         return sparse_products(a.values, b.values)
+
+    def dense_rows(self) -> np.ndarray:
+        identity = sparse_rows(sparse.eye_array(self.n_features, format="csr"))
+        return sparse_products(self.points().values, identity)
 
     @property
     def entry_nanoseconds(self) -> float:

@@ -11,6 +11,7 @@ from sklearn_nnss02.svm.kernels.gram import DenseGram, Gram, SparseGram, squared
 from sklearn_nnss02.svm.kernels.sparse_rows import sparse_norms
 
 _WIDE_SPREAD = 1e3  # in kernel widths: outliers may have dragged the mean far from most rows
+_FAR_ROW = 1e3  # in mean squared distances: the same for a linear kernel, which has no width
 _LARGEST_VALUE = 1e290  # leaves room for sums
 
 
@@ -35,7 +36,8 @@ def named_gram(
         gram: Gram = SparseGram(kernel, X, norms)
     elif kind == RBF or (kind == LINEAR and has_bias):
         # Moving the origin leaves a Gaussian kernel alone, and a bias absorbs it in a linear one.
-        if kind == RBF and gamma * spread > _WIDE_SPREAD:
+        has_outliers = norms.max() > min(_FAR_ROW, len(norms) / 3) * spread
+        if gamma * spread > _WIDE_SPREAD if kind == RBF else has_outliers:
             mean = np.median(X[weight > 0], axis=0, overwrite_input=True)
             norms = squared_distances(X, mean)
         gram = DenseGram(kernel, X, mean, norms)

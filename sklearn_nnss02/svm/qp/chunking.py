@@ -19,7 +19,6 @@ from sklearn_nnss02.svm.smo.decomposition import exact_residual
 
 _MIN_CHUNK = 200
 _MAX_CHUNK = 4000  # its factorisation takes a fraction of a second, so Ctrl-C is heard
-_MAX_ROUNDS = 40
 _MAX_IDLE_ROUNDS = 4
 _GAP = 1e-7
 _TYPICAL_ITERATIONS, _TYPICAL_ROUNDS = 20, 2
@@ -64,7 +63,7 @@ def run_cvxopt(gram: Gram, dual: Dual, point: Iterate, settings: Settings) -> No
         del factor
     point.residual = exact_residual(gram, dual, point, settings.n_threads)
     growth, n_idle, best, limit = 1.0, 0, np.inf, max_chunk(settings)
-    for _ in range(_MAX_ROUNDS):
+    for _ in range(settings.max_chunks):
         require_separable(dual, point.beta, settings)
         quality = assess(dual, point.beta, point.residual, settings.hard)
         rise, fall = slopes(dual, point.beta, point.residual)
@@ -112,7 +111,10 @@ def _optimise(
     start = point.beta[chunk]
     part = dual.take(chunk)._replace(target=point.residual[chunk] + hessian.dot(start))
     total = start.sum() - point.beta.sum()
-    beta, n_iter = solve_qp(hessian, part, total, settings.max_iter - point.n_iter)
+    try:
+        beta, n_iter = solve_qp(hessian, part, total, settings.max_iter - point.n_iter)
+    except ValueError:  # cvxopt's "domain error", where rounding has ruined its iterates
+        beta, n_iter = start, 0
     require_separable(part, beta, settings)
     polish(hessian, part, beta, total, 1e-10 * min(1, np.abs(dual.target).max()))
     point.beta[chunk] = beta

@@ -8,7 +8,7 @@ from scipy.linalg import blas, lapack
 
 from sklearn_nnss02._core.threads import raise_if_cancelled
 from sklearn_nnss02.svm.kernels.functions import LINEAR, POLY
-from sklearn_nnss02.svm.kernels.gram import DenseGram, Gram
+from sklearn_nnss02.svm.kernels.gram import Gram
 
 Solve = Callable[[np.ndarray], np.ndarray]
 _EPS = np.finfo(float).eps
@@ -130,9 +130,9 @@ def low_rank_factor(gram: Gram, max_rank: int) -> np.ndarray | None:
     rank = rank_bound(gram)
     if rank > max_rank:
         return None
+    if gram.is_linear:
+        return gram.dense_rows()
     points = gram.points()
-    if gram.kernel.kind == LINEAR and isinstance(gram, DenseGram):
-        return points.values
     # Pivoted Cholesky: each column accounts for the row that is worst explained so far.
     columns, diagonal = np.zeros((int(rank), len(gram))), gram.diagonal()
     unexplained = diagonal.copy()

@@ -41,24 +41,24 @@ def solve_qp(hessian: Hessian, dual: Dual, total: float, max_iter: int) -> tuple
         },
         **equality,
     )
-    slack, multiplier = _view(result["s"]).reshape(2, m), _view(result["z"]).reshape(2, m)
+    slack, multiplier = view(result["s"]).reshape(2, m), view(result["z"]).reshape(2, m)
     return programme.snap(slack, multiplier), result["iterations"]
 
 
-def _view(vector: Any) -> np.ndarray:
+def view(vector: Any) -> np.ndarray:
     return np.asarray(vector).reshape(-1)
 
 
-def _accumulate(y: Any, beta: float, term: np.ndarray) -> None:
-    out = _view(y)
+def accumulate(y: Any, beta: float, term: np.ndarray) -> None:
+    out = view(y)
     out[:] = term + beta * out if beta else term
 
 
 def _apply_bounds(x: Any, y: Any, alpha: float = 1.0, beta: float = 0.0, trans: str = "N") -> None:
     """y ← alpha·G·x + beta·y, where G stacks −I on I."""
-    u = alpha * _view(x)
+    u = alpha * view(x)
     half = len(u) // 2
-    _accumulate(y, beta, np.concatenate([-u, u]) if trans == "N" else u[half:] - u[:half])
+    accumulate(y, beta, np.concatenate([-u, u]) if trans == "N" else u[half:] - u[:half])
 
 
 class _Programme:
@@ -84,13 +84,13 @@ class _Programme:
         return np.bincount(self.owner, values)
 
     def apply_hessian(self, x: Any, y: Any, alpha: float = 1.0, beta: float = 0.0) -> None:
-        product = self.hessian.dot(self._sum_by_row(self.step * _view(x)))
-        _accumulate(y, beta, alpha * self.gain * self.step * product[self.owner])
+        product = self.hessian.dot(self._sum_by_row(self.step * view(x)))
+        accumulate(y, beta, alpha * self.gain * self.step * product[self.owner])
 
     def factor_kkt(self, scaling: dict[str, Any]) -> Callable[[Any, Any, Any], None]:
         """Reduce the KKT system to one with K plus a diagonal, of the order of the rows."""
         owner, step, m = self.owner, self.step, len(self.owner)
-        inverse = _view(scaling["di"]).copy()
+        inverse = view(scaling["di"]).copy()
         self.history.append(inverse)
         barrier = inverse[:m] ** 2 + inverse[m:] ** 2
         give = step**2 / barrier
@@ -100,7 +100,7 @@ class _Programme:
         towards_sum = solve(np.ones(len(row_give))) if self.dual.has_bias else None
 
         def solve_kkt(x: Any, y: Any, z: Any) -> None:
-            u, bounds = _view(x), _view(z)
+            u, bounds = view(x), view(z)
             pull = inverse**2 * bounds
             force = (u - pull[:m] + pull[m:]) / step
             row_force = self._sum_by_row(share * force)
