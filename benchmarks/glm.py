@@ -335,11 +335,10 @@ def classifier_breadth():
         "1% positives": classes(20_000, 40, weights=[0.99]),
         "50,000 × 40": classes(50_000, 40),
     }.items():
-        yield race(
-            f"classifier fit, {case}",
-            partial(RegularizedGLM().fit, *problem),
-            logistic_peers(*problem),
-        )
+        fit = partial(RegularizedGLM().fit, *problem)
+        row = race(f"classifier fit, {case}", fit, logistic_peers(*problem))
+        tight = race(case, fit, logistic_peers(*problem, tol=1e-6))
+        yield row | {"speed-up at tol=1e-6": tight["speed-up"]}
     X, y = classes(10_000, 40, 5)
     models = RegularizedGLM().fit(X, y), linear_model.LogisticRegression().fit(X, y)
     for method in "predict", "predict_proba", "decision_function":
@@ -414,7 +413,7 @@ def breadth(data):
     """Other sizes, input types and methods
 
     Synthetic data, with every estimator at its defaults. LogisticRegression then stops short of the
-    optimum that ours reaches, and Ridge computes none of the noise model and statistics that our
+    optimum that ours reaches, hence the last column. Ridge computes none of the statistics that our
     regressor does. In the search with n_jobs=1, most of the peer's time is lost to its own threads.
     """
     yield from classifier_breadth()

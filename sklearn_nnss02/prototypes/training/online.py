@@ -42,11 +42,10 @@ def gradient_pass(
 ) -> None:
     """Step down the generalised LVQ cost of each row in `order`."""
     metric = codebook.metric
-    kernel = _move_rivals if metric.ndim == 1 else _move_rivals_and_matrices
     size = _WORK_PER_CALL / codebook.work_per_row
     is_penalised = alpha * metric_rate > 0
     for rows in _portions(order, min(size, _ROWS_PER_RELAXATION) if is_penalised else size):
-        kernel(batch.X, batch.labels, rows, codebook, rate, metric_rate, beta)
+        _move_rivals(batch.X, batch.labels, rows, codebook, metric, rate, metric_rate, beta)
         if is_penalised and np.isfinite(metric).all():
             metric[:] = kind_of(metric).relax(metric, alpha * metric_rate * len(rows))
 
@@ -89,49 +88,36 @@ def _move_rivals(
     labels: np.ndarray,
     order: np.ndarray,
     codebook: Codebook,
+    metric: np.ndarray,
     rate: float,
     metric_rate: float,
     beta: float,
 ) -> None:
+    """`metric` is the codebook's. As an argument, it lets numba drop the other kind's branches."""
     distances, weight = np.empty((len(codebook.prototypes), 1)), np.ones(1)
     winners, slopes = np.empty((2, 1), np.intp), np.empty((2, 1))
-    by_prototypes, by_metric = np.zeros(codebook.prototypes.shape), np.zeros(X.shape[1])
+    by_prototypes, by_metric = np.zeros(codebook.prototypes.shape), np.zeros(metric.shape)
     for i in order:
-        relevances.fill_distances(X[i : i + 1], codebook, distances)
+        row = X[i : i + 1]
+        if metric.ndim == 1:
+            relevances.fill_distances(row, codebook, distances)
+        else:
+            matrices.fill_distances(row, codebook, distances)
         find_rivals(distances, labels[i : i + 1], codebook.labels, winners, slopes)
         differentiate(slopes, weight, beta)
-        relevances.add_gradient(X[i : i + 1], codebook, winners, slopes, by_prototypes, by_metric)
+        if metric.ndim == 1:
+            relevances.add_gradient(row, codebook, winners, slopes, by_prototypes, by_metric)
+            if metric_rate > 0:
+                relevances.descend(metric, by_metric, metric_rate)
+            by_metric.fill(0.0)
+        else:
+            matrices.add_gradient(row, codebook, winners, slopes, by_prototypes, by_metric)
+            for p in winners[:, 0]:
+                omega = metric[codebook.owners[p]].ravel()
+                _spend(omega, by_metric[codebook.owners[p]].ravel(), metric_rate)
+                matrices.normalise(omega)
         for p in winners[:, 0]:
             _spend(codebook.prototypes[p], by_prototypes[p], rate)
-        if metric_rate > 0:
-            relevances.descend(codebook.metric, by_metric, metric_rate)
-        for k in range(len(by_metric)):
-            by_metric[k] = 0
-
-
-@jit
-def _move_rivals_and_matrices(
-    X: np.ndarray,
-    labels: np.ndarray,
-    order: np.ndarray,
-    codebook: Codebook,
-    rate: float,
-    metric_rate: float,
-    beta: float,
-) -> None:
-    distances, weight = np.empty((len(codebook.prototypes), 1)), np.ones(1)
-    winners, slopes = np.empty((2, 1), np.intp), np.empty((2, 1))
-    by_prototypes, by_metric = np.zeros(codebook.prototypes.shape), np.zeros(codebook.metric.shape)
-    for i in order:
-        matrices.fill_distances(X[i : i + 1], codebook, distances)
-        find_rivals(distances, labels[i : i + 1], codebook.labels, winners, slopes)
-        differentiate(slopes, weight, beta)
-        matrices.add_gradient(X[i : i + 1], codebook, winners, slopes, by_prototypes, by_metric)
-        for p in winners[:, 0]:
-            _spend(codebook.prototypes[p], by_prototypes[p], rate)
-            omega = codebook.metric[codebook.owners[p]].ravel()
-            _spend(omega, by_metric[codebook.owners[p]].ravel(), metric_rate)
-            matrices.normalise(omega)
 
 
 @jit
