@@ -66,8 +66,8 @@ class BaseGLM(BaseEstimator):
             raise ValueError("The fit overflowed. Scale the data, or use a less extreme alpha.")
         if not solution.converged:
             warnings.warn(
-                f"{type(self).__name__} did not converge in max_iter={self.max_iter} Newton steps. "
-                "Raise max_iter or alpha.",
+                f"{type(self).__name__} has not converged after {solution.n_iter} Newton steps. "
+                "Raise max_iter or alpha, or scale the data.",
                 ConvergenceWarning,
                 stacklevel=4,
             )

@@ -15,6 +15,8 @@ _UNDERSHOOT = 1.17
 # Under a prior that is not convex, single voxels go on tipping between equally good minima long
 # after the map has settled. The descent ends when steps this close to the goal stop shrinking.
 _TRICKLE = 3e3
+# Where rounding stalls the descent, this share of the objective may be left without a warning.
+_NEGLIGIBLE_SHARE = 1e-6
 
 
 class Loss(Protocol):
@@ -70,8 +72,9 @@ def minimize(loss: Loss, prior: Prior, start: np.ndarray, gain: float, max_iter:
         if not prior.is_convex and last_promise < promise < _TRICKLE * gain:
             return Solution(point.maps, n_iter, True)
         following, length = _line_search(visit, point, step, promise)
-        if following is None or (following.value >= point.value and promise > last_promise / 2):
-            return Solution(point.maps, n_iter, True)
+        if following.value >= point.value and promise > last_promise / 2:
+            is_close = promise <= max(_TRICKLE * gain, _NEGLIGIBLE_SHARE * abs(point.value))
+            return Solution(point.maps, n_iter, is_close)
         point, has_overshot = following, has_overshot or length < 1
         caution = min(1.0, 4 * caution) if length < 1 else max(caution / 2, 1e-3)
     return Solution(point.maps, max_iter, False)
@@ -79,8 +82,8 @@ def minimize(loss: Loss, prior: Prior, start: np.ndarray, gain: float, max_iter:
 
 def _line_search(
     visit: Callable[[np.ndarray], _Point], origin: _Point, step: np.ndarray, promise: float
-) -> tuple[_Point | None, float]:
-    """Return a lower point, which is the last one visited, and the length of the step to it."""
+) -> tuple[_Point, float]:
+    """Return the last point visited, which is lower if any is, and the length of the step to it."""
     # Values closer than this differ by rounding only, and cannot judge a step.
     rounding = 1e-14 * abs(origin.value)
     point, length = visit(origin.maps + step), 1.0
@@ -88,8 +91,9 @@ def _line_search(
         longer = visit(origin.maps + 2 * step)
         return (longer, 2.0) if longer.value < point.value else (visit(point.maps), 1.0)
     while not point.value <= origin.value - 0.2 * length * promise + rounding:
-        length /= 2
-        if length < 1e-10:
-            return None, length
+        if not length * promise > rounding:
+            return visit(origin.maps), 0.0
+        # An outlier on the wrong side has no curvature, and can lengthen a step without bound.
+        length /= 2 if length > 0.1 else 8
         point = visit(origin.maps + length * step)
     return point, length
