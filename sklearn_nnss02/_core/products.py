@@ -19,43 +19,73 @@ from sklearn_nnss02._core.simd import (
 )
 
 _SHORT = 2
-_tall_1, _tall_2, _tall_3 = (product_tile(TILE_ROWS, n) for n in (1, 2, 3))
-_short_1, _short_2, _short_3 = (product_tile(_SHORT, n) for n in (1, 2, 3))
+_tall_2, _tall_3 = (product_tile(TILE_ROWS, n) for n in (2, 3))
+_short_2, _short_3 = (product_tile(_SHORT, n) for n in (2, 3))
+# A single vector's sums take few registers, and need many rows to hide an addition's latency.
+_SLIM_ROWS = 8
+_slim, _narrow = (product_tile(_SLIM_ROWS, 1, is_narrow) for is_narrow in (False, True))
 
 
 @jit(inline="always")
 def multiply(left: np.ndarray, right: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
     """Set `out` to left @ right + bias. Only `left` may be strided; `bias` may be empty."""
-    _multiply(left[:, :], right, bias, out)  # the slice counts as strided, so this compiles once
+    _multiply(left[:, :], right, bias, out, out[0, :0])  # as a slice, every layout has one type
 
 
 @jit(no_cpython_wrapper=True)
-def _multiply(left: np.ndarray, right: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
+def _multiply(
+    left: np.ndarray, whole: np.ndarray, bias: np.ndarray, out: np.ndarray, panel: np.ndarray
+) -> None:
+    """Unless `panel` is empty, each strip of columns of the right factor is copied there first."""
     n_rows, n_columns = out.shape
     lanes = VECTOR_BYTES // out.itemsize
     for column in range(0, n_columns, TILE_VECTORS * lanes):
-        width = n_columns - column
-        for row in range(0, n_rows, TILE_ROWS):
-            if n_rows - row > _SHORT:
+        width, right = n_columns - column, _strip(whole, column, panel) if len(panel) else whole
+        for row in range(0, n_rows, TILE_ROWS if width > lanes else _SLIM_ROWS):
+            if n_columns < lanes:
+                _narrow(left, right, bias, out, row, column)
+            elif width <= lanes:
+                _slim(left, right, bias, out, row, column)
+            elif n_rows - row > _SHORT:
                 if width > 2 * lanes:
                     _tall_3(left, right, bias, out, row, column)
-                elif width > lanes:
-                    _tall_2(left, right, bias, out, row, column)
                 else:
-                    _tall_1(left, right, bias, out, row, column)
+                    _tall_2(left, right, bias, out, row, column)
             elif width > 2 * lanes:
                 _short_3(left, right, bias, out, row, column)
-            elif width > lanes:
-                _short_2(left, right, bias, out, row, column)
             else:
-                _short_1(left, right, bias, out, row, column)
+                _short_2(left, right, bias, out, row, column)
 
 
 @jit(inline="always")
-def apply_weights(rows: np.ndarray, weights: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
+def _strip(matrix: np.ndarray, column: int, panel: np.ndarray) -> np.ndarray:
+    """Copy a tile's columns to `panel`, and return a view in which they keep their numbers."""
+    span = TILE_VECTORS * VECTOR_BYTES // matrix.itemsize
+    first, strip = min(column, matrix.shape[1] - span), as_matrix(panel, 0, len(matrix), span)
+    for k in range(len(matrix)):
+        source = matrix[k, first:]
+        for j in range(span):
+            strip[k, j] = source[j]
+    return as_matrix(panel, -first, len(matrix), span)
+
+
+@jit(inline="always")
+def panel_size(n_rows: int, n_in: int, n_out: int) -> int:
+    """Return the scratch that `apply_weights` wants for so many rows and such a layer.
+
+    The rows of a layer whose width has a large power of two in it evict one another from the cache.
+    """
+    is_crowded = n_out % 128 == 0 and n_in >= 512 and n_rows >= 32
+    return n_in * TILE_VECTORS * VECTOR_BYTES // 4 if is_crowded else 0
+
+
+@jit(inline="always")
+def apply_weights(
+    rows: np.ndarray, weights: np.ndarray, bias: np.ndarray, out: np.ndarray, panel: np.ndarray
+) -> None:
     """Do `multiply` for contiguous rows. A single column would leave its vectors nearly empty."""
     if len(bias) > 1:
-        multiply(rows, weights, bias, out)
+        _multiply(rows[:, :], weights, bias, out, panel)
         return
     column = as_matrix(weights[0], 0, 1, len(weights))
     for i in range(len(rows)):

@@ -74,6 +74,10 @@ def _first(builder: Any, count: Any, lanes: int) -> Any:
     return builder.icmp_signed("<", ramp, _splat(builder, builder.trunc(count, _INT), lanes))
 
 
+def _least(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.icmp_signed("<", a, b), a, b)
+
+
 def _add_product(builder: Any, total: Any, factor: Any, vector: Any) -> None:
     term = builder.fmul(_splat(builder, factor, vector.type.count), vector, flags=["contract"])
     builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
@@ -111,23 +115,24 @@ def as_matrix(_: Any, flat: Any, start: Any, n_rows: Any, n_columns: Any) -> Any
     return kind(flat, types.intp, types.intp, types.intp), generate
 
 
-def product_tile(n_rows: int, n_vectors: int) -> Any:
+def product_tile(n_rows: int, n_vectors: int, is_narrow: bool = False) -> Any:
     """Make the routine that sets a tile of `out`, from (row, column), to bias + left @ right.
 
-    A tile may overhang the last row and, with its last vector, the last column. An empty bias
-    counts as zero.
+    A tile may overhang the last row. Its last vector moves left until it fits, since masked stores
+    are slow on AMD; `is_narrow` masks it, for fewer columns than a vector has. An empty bias counts
+    as zero.
     """
 
     def emit(builder: Any, *arguments: Any) -> None:
         left, right, bias, out, row, column = arguments
         lanes, index = 8 * VECTOR_BYTES // out.bits, row.type
         columns = [builder.add(column, index(j * lanes)) for j in range(n_vectors)]
-        masks = [_all(lanes)] * (n_vectors - 1)
-        masks.append(_first(builder, builder.sub(out.shape[1], columns[-1]), lanes))
+        masks = [_first(builder, out.shape[1], lanes) if is_narrow else _all(lanes)] * n_vectors
+        if not is_narrow:
+            columns[-1] = _least(builder, columns[-1], builder.sub(out.shape[1], index(lanes)))
         # Rows past the end repeat the last one.
         last = builder.sub(out.shape[0], index(1))
-        rows = [builder.add(row, index(i)) for i in range(n_rows)]
-        rows = [builder.select(builder.icmp_signed("<", r, last), r, last) for r in rows]
+        rows = [_least(builder, builder.add(row, index(i)), last) for i in range(n_rows)]
         sums: dict[tuple[int, int], Any] = {}
         for j, start in enumerate(columns):
             present = _first(builder, builder.sub(bias.shape[0], start), lanes)
@@ -176,28 +181,6 @@ def combine_rows(
                 out.store(builder.load(total), target, *place)
 
     return _procedure(emit, factors, indices, start, stop, matrix, out, row)
-
-
-@intrinsic
-def spread_row(
-    _: Any, factors: Any, indices: Any, start: Any, stop: Any, matrix: Any, source: Any, row: Any
-) -> Any:
-    """Add factors[k]·source[row] to matrix[indices[k]], for k from `start` to `stop`."""
-
-    def emit(builder: Any, *arguments: Any) -> None:
-        factors, indices, start, stop, matrix, source, row = arguments
-        lanes, index, width = 8 * VECTOR_BYTES // source.bits, row.type, source.shape[1]
-        with cgutils.for_range_slice(builder, index(0), width, index(lanes)) as (column, _):
-            place = column, _first(builder, builder.sub(width, column), lanes)
-            vector = source.load(source.address(row), *place)
-            with cgutils.for_range(builder, stop, start) as loop:
-                chosen = builder.zext(builder.load(indices.address(loop.index)), index)
-                target = matrix.address(chosen)
-                total = cgutils.alloca_once_value(builder, matrix.load(target, *place))
-                _add_product(builder, total, builder.load(factors.address(loop.index)), vector)
-                matrix.store(builder.load(total), target, *place)
-
-    return _procedure(emit, factors, indices, start, stop, matrix, source, row)
 
 
 @intrinsic

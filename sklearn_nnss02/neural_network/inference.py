@@ -23,6 +23,8 @@ _SPARSE_DENSITY = 0.25
 _LANES = 64
 # The values of one level in a tile of rows, which should stay in the second-level cache.
 _TILE_VALUES = 2**17
+# A layer this large outgrows the cache, and BLAS's packing of it then repays a few hundred rows.
+_BLAS_WEIGHTS, _BLAS_ROWS = 2**18, 256
 # Multiplications that outweigh starting the threads.
 _THREADED_WORK = 3 * 10**7
 
@@ -58,8 +60,12 @@ def raw_outputs(X: Any, layers: list[Layer], biases: list[Any], activation: str)
     widest = max(*map(len, biases), 0 if sparse.issparse(X) else X.shape[1])
     tile = _LANES * max(1, _TILE_VALUES // (_LANES * widest))
     sizes = [X.nnz // n_rows if sparse.issparse(X) else X.shape[1], *map(len, biases)]
-    is_long = n_rows * sum(n_in * n_out for n_in, n_out in pairwise(sizes)) > _THREADED_WORK
-    if is_long:
+    n_weights = [n_in * n_out for n_in, n_out in pairwise(sizes)]
+    is_long = n_rows * sum(n_weights) > _THREADED_WORK
+    is_wide = max(n_weights) >= _BLAS_WEIGHTS and not isinstance(layers[0], dict)
+    if is_long and is_wide:
+        tile = min(_BLAS_ROWS, -(-n_rows // 2))
+    elif is_long:
         tile = min(tile, _LANES * max(1, n_rows // (8 * _LANES)))
     elif n_rows <= tile:
         return _forward(X, layers, biases, kind)
@@ -91,6 +97,11 @@ def apply_layer(X: Any, layer: Layer, bias: np.ndarray, kind: int) -> np.ndarray
         _check_shapes(X.shape, layer["shape"], bias)
         return _through_sparse(X, layer["data"], layer["indices"], layer["indptr"], bias, kind)
     _check_shapes(X.shape, layer.shape, bias)
+    if layer.size >= _BLAS_WEIGHTS and len(X) > _LANES:
+        out = X @ layer
+        out += bias
+        activate(kind, out.ravel())
+        return out
     return _through_dense(X, np.ascontiguousarray(layer), bias, kind)
 
 
@@ -131,7 +142,7 @@ def _add_sparse_product(
 def _through_dense(X: np.ndarray, weights: np.ndarray, bias: np.ndarray, kind: int) -> np.ndarray:
     out = np.empty(len(X) * len(bias), X.dtype)
     matrix = out.reshape(len(X), len(bias))
-    apply_weights(X, weights, bias, matrix)
+    apply_weights(X, weights, bias, matrix, out[:0])
     activate(kind, out)
     return matrix
 

@@ -54,7 +54,7 @@ def test_losses(loss, n_outputs):
     check_gradient(*make([4, 5, n_outputs], loss=loss))
 
 
-@pytest.mark.parametrize("sizes", [[4, 3], [1, 1, 2], [70, 70, 3]])
+@pytest.mark.parametrize("sizes", [[4, 3], [1, 1, 2], [70, 70, 3], [3, 50, 45, 12]])
 def test_shapes_from_no_hidden_layer_to_several_blocks(sizes):
     check_gradient(*make(sizes, loss=Loss(losses.MULTINOMIAL, 0.7)))
 

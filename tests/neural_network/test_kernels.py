@@ -26,8 +26,9 @@ def test_product_of_every_overhang_writes_only_its_output(dtype):
         )
         bias = np.arange(n_out, dtype=dtype)
         buffer = np.full((n_rows + 2, n_out), 777, dtype)
-        products.apply_weights(left, right, bias, buffer[1:-1])
-        assert_array_equal(buffer[1:-1], left @ right + bias)
+        for panel_size in 0, 48 * n_in * (n_out >= 48):
+            products.apply_weights(left, right, bias, buffer[1:-1], np.empty(panel_size, dtype))
+            assert_array_equal(buffer[1:-1], left @ right + bias)
         products.multiply(left, right, bias[:0], buffer[1:-1])
         assert_array_equal(buffer[1:-1], left @ right)
         assert (buffer[[0, -1]] == 777).all()
@@ -73,6 +74,15 @@ def test_prediction_through_dense_and_sparse_layers(n_rows, density, container):
     assert_array_equal(inference.dense_layer(layers[0]), coefs[0])
     actual = inference.raw_outputs(container(X), layers, biases, "tanh")
     assert_allclose(actual, forward(coefs, biases, "tanh", X), atol=2e-4)
+
+
+@pytest.mark.parametrize("n_rows", [3, 70, 700])
+def test_prediction_through_wide_layers(n_rows):
+    rng = np.random.default_rng(0)
+    coefs = [rng.normal(size=shape).astype("f") / 20 for shape in [(600, 512), (512, 3)]]
+    biases, X = [coef[0] for coef in coefs], rng.normal(size=(n_rows, 600))
+    actual = inference.raw_outputs(X, coefs, biases, "relu")
+    assert_allclose(actual, forward(coefs, biases, "relu", X), atol=2e-4)
 
 
 @DTYPES

@@ -18,7 +18,7 @@ from scipy import sparse
 from sklearn_nnss02._core.jit import OPTIONS, jit, readonly
 from sklearn_nnss02._core.processor import flush_denormals, restore_mode
 from sklearn_nnss02._core.products import apply_weights, multiply, transpose
-from sklearn_nnss02._core.simd import as_matrix, combine_rows, spread_row
+from sklearn_nnss02._core.simd import as_matrix, combine_rows
 from sklearn_nnss02._core.threads import raise_if_cancelled, thread_map
 from sklearn_nnss02.objective import losses
 
@@ -209,7 +209,7 @@ def _choose_backward(X: Any, start: Any, slope: Any, scratch: Any, out: Any) -> 
 
 
 def _dense_forward(X: np.ndarray, start: int, weights: np.ndarray, out: np.ndarray) -> None:
-    apply_weights(X[start : start + len(out)], weights[:-1], weights[-1], out)
+    apply_weights(X[start : start + len(out)], weights[:-1], weights[-1], out, out[0, :0])
 
 
 def _dense_backward(
@@ -241,6 +241,7 @@ def _sparse_backward(
     X: SparseRows, start: int, slope: np.ndarray, scratch: np.ndarray, out: np.ndarray
 ) -> None:
     (starts, columns, values), by_row = X, as_matrix(scratch, 0, slope.shape[1], len(slope))
+    by_column = out.T
     transpose(slope, by_row)
     for i in range(len(by_row)):
         low, high = starts[start + i], starts[start + i + 1]
@@ -249,7 +250,10 @@ def _sparse_backward(
             for entry in range(low, high):
                 out[0, columns[entry]] += factor * values[entry]
         else:
-            spread_row(values, columns, low, high, out.T, by_row, i)
+            for entry in range(low, high):
+                column, value = columns[entry], values[entry]
+                for k in range(len(slope)):
+                    by_column[column, k] += value * by_row[i, k]
 
 
 @jit

@@ -16,7 +16,7 @@ from sklearn_nnss02._core.processor import (
     observe,
     restore_mode,
 )
-from sklearn_nnss02._core.products import apply_weights, multiply, transpose
+from sklearn_nnss02._core.products import apply_weights, multiply, panel_size, transpose
 from sklearn_nnss02._core.simd import as_matrix, combine_rows
 from sklearn_nnss02.neural_network.activations import activate, scale_by_slope
 from sklearn_nnss02.neural_network.training import noise
@@ -116,7 +116,7 @@ def _propagate(
         _gather(rows, part, inputs)
         if terms is not None and terms.curvature:
             noise.add_probes(inputs, terms.probe_sizes, seed)
-    _forward(model, terms, rows, plan, part, first, seed)
+    _forward(model, terms, rows, plan, part, first, seed, scratch)
     n_outputs = model.sizes[-1]
     start = plan.level_starts[-1] + first * n_outputs
     outputs = as_matrix(plan.outputs, start, count, n_outputs)
@@ -149,6 +149,7 @@ def _forward(
     part: np.ndarray,
     first: int,
     seed: int,
+    scratch: np.ndarray,
 ) -> None:
     count, n_layers = plan.n_copies * len(part), len(model.sizes) - 1
     for layer in range(n_layers):
@@ -164,7 +165,13 @@ def _forward(
                 combine_rows(rows.values, rows.indices, low, high, weights, out, i)
         else:
             inputs = as_matrix(plan.outputs, plan.level_starts[layer] + first * n_in, count, n_in)
-            apply_weights(inputs, weights[:n_in], weights[n_in], out)
+            apply_weights(
+                inputs,
+                weights[:n_in],
+                weights[n_in],
+                out,
+                scratch[: panel_size(count, n_in, n_out)],
+            )
         if layer < n_layers - 1:
             hidden = plan.outputs[start : start + count * n_out]
             activate(model.activation, hidden)

@@ -10,6 +10,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from sklearn_nnss02._core.jit import readonly
 from sklearn_nnss02._core.memory import require_memory
+from sklearn_nnss02._core.products import panel_size
 from sklearn_nnss02._core.threads import ThreadTrial, raise_if_cancelled, thread_count, thread_map
 from sklearn_nnss02.neural_network.activations import ACTIVATIONS
 from sklearn_nnss02.neural_network.inference import csr_arrays
@@ -153,5 +154,6 @@ def _scratch_size(sizes: list[int], plan: Plan) -> int:
     return max(
         *(2 * (high - low) * sizes[layer + 1] for layer, low, high in plan.blocks.tolist()),
         *(n_in * n_out for n_in, n_out in pairwise(sizes[1:])),
+        *(panel_size.py_func(plan.batch_size * plan.n_copies, *layer) for layer in pairwise(sizes)),
         4 * plan.part_size * max(sizes[1:]),
     )
