@@ -168,8 +168,7 @@ class ThreadTrial:
     cache, which a virtual machine does not reveal and may change.
     """
 
-    # Losing a call now and then costs little, and a long call hides the trading.
-    _PERIOD, _LONG_SECONDS = 24, 0.02
+    _PERIOD = 24  # calls between two tries of the slower way
 
     def __init__(self) -> None:
         self.n_calls = 0
@@ -184,7 +183,4 @@ class ThreadTrial:
             is_threaded = not is_threaded
         start = time.perf_counter()
         yield is_threaded
-        seconds = time.perf_counter() - start
-        if is_threaded and seconds > self._LONG_SECONDS:
-            self.n_calls, seconds = 0, 0.0
-        self.pace[is_threaded] = seconds / work
+        self.pace[is_threaded] = (time.perf_counter() - start) / work

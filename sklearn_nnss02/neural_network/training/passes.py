@@ -1,5 +1,6 @@
 """Passes over the training data: the buffers, tasks and threads of the compiled loop."""
 
+from contextlib import nullcontext
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
@@ -23,6 +24,8 @@ from sklearn_nnss02.neural_network.training.noise import PROBE_SIZE
 _UPDATE_ROWS = 32
 # Threads can gain on steps of about 20 µs and more, and on calls of half a millisecond.
 _THREADED_STEP, _THREADED_CALL = 5 * 10**5, 10**7
+# They gain on any machine from steps of about 50 µs. Below that, a trial decides.
+_SURELY_THREADED_STEP = 3 * 10**6
 # About a millisecond, which is less than the time for which a scheduler parks a thread.
 _SPINS = 2**21
 # A call returns to Python, where Ctrl-C is heard, after about a tenth of a second.
@@ -113,7 +116,8 @@ class Passes:
             if n_threads == 1:
                 run_steps(*arguments, counters, totals, self.scratch)
                 continue
-            with self.trial.timing(len(rows)) as is_threaded:
+            is_sure = self.step_work > _SURELY_THREADED_STEP
+            with nullcontext(True) if is_sure else self.trial.timing(len(rows)) as is_threaded:
                 scratches = [
                     np.empty_like(self.scratch) for _ in range(n_threads - 1) if is_threaded
                 ]
