@@ -158,7 +158,7 @@ class RegularizedGLMRegressor(FittedMaps):
         X : array-like of shape (n_scans, n_features)
             The design, in the order of acquisition.
         y : array-like of shape (n_scans, n_voxels) or (n_scans,)
-            The series. Integer and float32 arrays are read as they are, without a copy.
+            The series. Large integer and float32 arrays are read as they are, without a copy.
         runs : array-like of shape (n_scans,), default=None
             Each row's run. A run starts wherever the label changes.
         scans : array-like of int, of shape (n_scans,), default=None
