@@ -28,6 +28,7 @@ def search(data):
 def compare(case, model, X, y):
     cv = StratifiedKFold(5, shuffle=True, random_state=0)
     walk, grid = AlphaSearchCV(model, ALPHAS, cv=cv), GridSearchCV(model, {"alpha": ALPHAS}, cv=cv)
+    grid.fit(X, y)  # the values that the walk leaves out may compile more
     row = race(
         case,
         lambda: walk.fit(X, y),

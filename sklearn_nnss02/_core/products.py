@@ -86,13 +86,9 @@ def apply_weights(
     """Do `multiply` for contiguous rows. A single column would leave its vectors nearly empty."""
     if len(bias) > 1:
         _multiply(rows[:, :], weights, bias, out, panel)
-        return
-    column = as_matrix(weights[0], 0, 1, len(weights))
-    for i in range(len(rows)):
-        total = bias[0]
-        for k in range(len(weights)):
-            total += rows[i, k] * column[0, k]
-        out[i, 0] = total
+    else:
+        column, sums = as_matrix(weights, 0, 1, len(weights)), as_matrix(out, 0, 1, len(out))
+        _multiply_vector(rows, column[0], bias[0], sums[0])
 
 
 @jit
@@ -115,3 +111,20 @@ def transpose(source: np.ndarray, target: np.ndarray) -> None:
             transpose_square(
                 source, target, min(row, n_rows - SQUARE), min(column, n_columns - SQUARE)
             )
+
+
+@jit(_nrt=False, no_cpython_wrapper=True)
+def _multiply_vector(rows: np.ndarray, vector: np.ndarray, bias: float, out: np.ndarray) -> None:
+    """Set `out` to rows @ vector + bias, four rows to a pass over the vector."""
+    last, zero = len(rows) - 1, out.dtype.type(0)
+    for i in range(0, len(rows), 4):
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a, b, c, d = rows[i], rows[j], rows[k], rows[m]
+        p = q = r = s = zero
+        for column in range(len(vector)):
+            weight = vector[column]
+            p += a[column] * weight
+            q += b[column] * weight
+            r += c[column] * weight
+            s += d[column] * weight
+        out[i], out[j], out[k], out[m] = p + bias, q + bias, r + bias, s + bias

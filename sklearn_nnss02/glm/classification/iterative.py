@@ -79,7 +79,7 @@ class IterativeSteps:
         n_outputs, width = len(expected), len(self.units)
         n_draws = min(len(self.weight), _ROWS_PER_COLUMN * width)
         fits = width <= _MAX_BLOCK_WIDTH and n_outputs * width**2 <= _MAX_BLOCK_VALUES
-        price = n_outputs * (hessian.cost(n_draws, width) + 10 * len(self.weight))
+        price = n_outputs * (hessian.cost(n_draws, width) + 3 * len(self.weight) + 1e5)
         if self.blocks is None and self.n_products > _DIAGONAL_PATIENCE:
             price /= 4
         savings = max(self.n_products + 1, _FIRST_CREDIT if self.blocks is None else 0)

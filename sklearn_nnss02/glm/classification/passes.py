@@ -215,11 +215,28 @@ def _dense_forward(X: np.ndarray, start: int, weights: np.ndarray, out: np.ndarr
 def _dense_backward(
     X: np.ndarray, start: int, slope: np.ndarray, scratch: np.ndarray, out: np.ndarray
 ) -> None:
-    term = as_matrix(scratch, 0, len(slope), X.shape[1])
-    multiply(slope, X[start : start + slope.shape[1]], scratch[:0], term)
+    rows, term = X[start : start + slope.shape[1]], as_matrix(scratch, 0, len(slope), X.shape[1])
+    if len(slope) == 1:
+        _add_rows(rows, slope[0], out[0])
+        return
+    multiply(slope, rows, scratch[:0], term)
     for k in range(len(term)):
         for j in range(X.shape[1]):
             out[k, j] += term[k, j]
+
+
+@jit(_nrt=False, no_cpython_wrapper=True)
+def _add_rows(rows: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
+    """Add factors @ rows to `out`, four rows to a pass over it."""
+    n_whole = len(rows) // 4 * 4
+    for i in range(0, n_whole, 4):
+        a, b, c, d = rows[i], rows[i + 1], rows[i + 2], rows[i + 3]
+        p, q, r, s = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
+        for j in range(len(a)):
+            out[j] += p * a[j] + q * b[j] + r * c[j] + s * d[j]
+    for i in range(n_whole, len(rows)):
+        for j in range(rows.shape[1]):
+            out[j] += factors[i] * rows[i, j]
 
 
 def _sparse_forward(X: SparseRows, start: int, weights: np.ndarray, out: np.ndarray) -> None:
