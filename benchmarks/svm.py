@@ -23,7 +23,7 @@ from benchmarks.data import OPENML_IDS, Split
 from benchmarks.harness import benchmark, best_time, race
 from sklearn_nnss02 import KernelSVC, KernelSVR
 
-PATIENCE = 4.0  # seconds
+PATIENCE = 12.0  # seconds
 CLASSIFIERS = {"scikit-learn": svm.SVC, "intelex": sklearnex.svm.SVC}
 REGRESSORS = {"scikit-learn": svm.SVR, "intelex": sklearnex.svm.SVR}
 # libsvm, which uses neither BLAS nor threads, would take most of the run on these.
@@ -174,7 +174,7 @@ def capped_fit(peer, options, X, y):
 def ill_conditioned(data):
     """Problems on which SMO crawls
 
-    solver="auto" is timed, and the gap is that of solver="cvxopt". Peers are stopped after 4 s;
+    solver="auto" is timed, and the gap is that of solver="cvxopt". Peers are stopped after 12 s;
     where both were, the speed-up is a lower bound. Target: 10, and a relative gap of 1e-6.
     """
     for case, X, y, options in ill_conditioned_problems(data):

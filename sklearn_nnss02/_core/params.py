@@ -3,13 +3,25 @@
 ``alpha: NonNegative | Literal["evidence"]`` both documents and enforces what `alpha` may be.
 """
 
+import inspect
 import math
 import numbers
 import types
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    NamedTuple,
+    TypeVar,
+    Union,
+    dataclass_transform,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import numpy as np
 
@@ -41,6 +53,20 @@ PositiveCount = Annotated[int, Range(1)]
 Seed = Annotated[int, Range(0, 2**32)] | np.random.RandomState | None
 Jobs = PositiveCount | Annotated[int, Range(-math.inf, 0, "()")] | None
 ClassWeight = Literal["balanced"] | Mapping | None
+Class = TypeVar("Class", bound=type)
+
+
+@dataclass_transform(eq_default=False)
+def with_parameters(*, kw_only: bool = False) -> Callable[[Class], Class]:
+    """Make a dataclass of an estimator: its fields, and its bases', are its parameters."""
+
+    def decorate(cls: Any) -> Any:
+        dataclass(cls, repr=False, eq=False, kw_only=kw_only)
+        # Deriving it anew, three times for each fit of a search, takes a tenth of a small one.
+        cls.__init__.__signature__ = inspect.signature(cls.__init__)
+        return cls
+
+    return decorate
 
 
 def check_params(instance: Any) -> None:

@@ -1,7 +1,7 @@
 """The first-level estimator."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -17,6 +17,7 @@ from sklearn_nnss02._core.params import (
     PositiveCount,
     Range,
     Seed,
+    with_parameters,
 )
 from sklearn_nnss02.fmri.design import DesignBuilder
 from sklearn_nnss02.fmri.images import open_runs
@@ -30,7 +31,7 @@ Width = Annotated[float, Range(0, 500)]  # mm; no head is as wide
 _FORWARDED = ("alpha", "prior", "ridge_ratio", "edge_scale", "sign_scale", "noise_model", "n_jobs")
 
 
-@dataclass(repr=False, eq=False)
+@with_parameters()
 class FirstLevelGLM(MapsMixin, BaseEstimator):
     """Regularised general linear model of one subject's fMRI runs.
 

@@ -2,14 +2,14 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
-from sklearn_nnss02._core.params import NonNegative, Positive, PositiveCount
+from sklearn_nnss02._core.params import NonNegative, Positive, PositiveCount, with_parameters
 from sklearn_nnss02.glm.evidence import Evidence
 from sklearn_nnss02.glm.graph import Graph, check_grid, grid_graph
 from sklearn_nnss02.glm.newton import Solution
@@ -18,7 +18,7 @@ from sklearn_nnss02.glm.prior import Prior, make_prior
 PriorName = Literal["auto", "ridge", "smooth", "huber", "edge_preserving"]
 
 
-@dataclass(repr=False, eq=False)
+@with_parameters()
 class BaseGLM(BaseEstimator):
     """Turns the parameters into a `Prior`, and stores what the solvers report."""
 

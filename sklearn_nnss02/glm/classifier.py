@@ -1,7 +1,7 @@
 """Logistic regression with a prior on its coefficient map."""
 
 import math
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, column_or_1d
 
 from sklearn_nnss02._core.fitting import fit_method, forget_fit
-from sklearn_nnss02._core.params import ClassWeight, NonNegative, PositiveCount
+from sklearn_nnss02._core.params import ClassWeight, NonNegative, PositiveCount, with_parameters
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import (
     check_fit_input,
@@ -48,7 +48,7 @@ def _allowing_for_outliers(gain: float, alpha: float, reach: float) -> float:
     return gain * max(min(1.0, math.sqrt(2 * alpha / gain) / (reach or 1.0)), 1e-8)
 
 
-@dataclass(repr=False, eq=False)
+@with_parameters()
 class RegularizedGLM(ClassifierMixin, BaseGLM):
     r"""Binary or multinomial logistic regression with a prior on the coefficient map.
 

@@ -2,14 +2,14 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sklearn_nnss02._core.fitting import fit_method, forget_fit
-from sklearn_nnss02._core.params import Jobs, NonNegative, PositiveCount, Range
+from sklearn_nnss02._core.params import Jobs, NonNegative, PositiveCount, Range, with_parameters
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import check_design
 from sklearn_nnss02.glm.fitted import FittedMaps
@@ -31,7 +31,7 @@ from sklearn_nnss02.glm.regression.table import TableFit, fit_table
 _MAX_COPIED_VALUES = 2**21
 
 
-@dataclass(repr=False, eq=False)
+@with_parameters()
 class RegularizedGLMRegressor(FittedMaps):
     r"""Linear regression of many series on one design, with a prior on the coefficient maps.
 

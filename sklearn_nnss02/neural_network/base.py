@@ -5,7 +5,6 @@ import math
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -27,6 +26,7 @@ from sklearn_nnss02._core.params import (
     Range,
     Seed,
     check_params,
+    with_parameters,
 )
 from sklearn_nnss02._core.statistics import hold_out
 from sklearn_nnss02._core.threads import serial_blas
@@ -53,7 +53,7 @@ _CURVES = {
 }
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@with_parameters(kw_only=True)
 class BaseMLP(FittedNetwork, CallbackSupportMixin):
     """Validates the input, hands plain arrays to the training loops and stores what they return."""
 

@@ -1,6 +1,6 @@
 """The multilayer perceptron for classification."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
-from sklearn_nnss02._core.params import ClassWeight, Range
+from sklearn_nnss02._core.params import ClassWeight, Range, with_parameters
 from sklearn_nnss02._core.validation import encode_classes, weights_of_classes
 from sklearn_nnss02.neural_network.base import Activation, BaseMLP, LayerSizes
 from sklearn_nnss02.neural_network.docstrings import with_shared_docs
@@ -22,7 +22,7 @@ from sklearn_nnss02.objective.losses import Loss
 
 
 @with_shared_docs
-@dataclass(repr=False, eq=False)
+@with_parameters()
 class MLPClassifier(ClassifierMixin, BaseMLP):
     r"""A multilayer perceptron for binary, multiclass and multilabel classification.
 

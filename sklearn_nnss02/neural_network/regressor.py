@@ -1,6 +1,6 @@
 """The multilayer perceptron for regression."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.metaestimators import available_if
 
-from sklearn_nnss02._core.params import Positive
+from sklearn_nnss02._core.params import Positive, with_parameters
 from sklearn_nnss02._core.statistics import merge_moments
 from sklearn_nnss02.neural_network.base import Activation, BaseMLP, LayerSizes
 from sklearn_nnss02.neural_network.docstrings import with_shared_docs
@@ -29,7 +29,7 @@ _LOSSES = {
 
 
 @with_shared_docs
-@dataclass(repr=False, eq=False)
+@with_parameters()
 class MLPRegressor(RegressorMixin, BaseMLP):
     r"""A multilayer perceptron for one or several real targets.
 

@@ -3,7 +3,7 @@
 from abc import ABCMeta, abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from sklearn_nnss02._core.fitting import fit_method
-from sklearn_nnss02._core.params import ClassWeight, Positive, PositiveCount, Seed
+from sklearn_nnss02._core.params import ClassWeight, Positive, PositiveCount, Seed, with_parameters
 from sklearn_nnss02._core.statistics import merge_moments
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import (
@@ -39,7 +39,7 @@ _ROWS_PER_FEATURE = 10
 _FOLDS, _ENOUGH_HELD_OUT = 3, 300
 
 
-@dataclass(repr=False, eq=False)
+@with_parameters()
 class BaseLVQ(PrototypeModel, metaclass=ABCMeta):
     """The parameters and steps common to all seven models, which add their own rule.
 

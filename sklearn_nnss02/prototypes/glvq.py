@@ -1,13 +1,12 @@
 """The classifiers that minimise the generalised LVQ cost under a diagonal metric."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_nnss02._core.params import NonNegative, Positive
+from sklearn_nnss02._core.params import NonNegative, Positive, with_parameters
 from sklearn_nnss02._core.validation import check_fit_input, check_sample_weight, weights_of_classes
 from sklearn_nnss02.objective import Objective
 from sklearn_nnss02.prototypes.base import BaseLVQ
@@ -27,7 +26,7 @@ _LBFGS_ITERATIONS = 100
 
 
 @with_shared_docs
-@dataclass(repr=False, eq=False, kw_only=True)
+@with_parameters(kw_only=True)
 class GLVQ(BaseLVQ):
     """Generalised LVQ: prototypes that minimise a smooth count of the errors.
 
@@ -121,7 +120,7 @@ class GLVQ(BaseLVQ):
 
 
 @with_shared_docs
-@dataclass(repr=False, eq=False, kw_only=True)
+@with_parameters(kw_only=True)
 class GRLVQ(GLVQ):
     """Generalised relevance LVQ: GLVQ that also learns how much each feature matters.
 

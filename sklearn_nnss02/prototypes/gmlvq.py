@@ -1,12 +1,10 @@
 """The classifiers that minimise the generalised LVQ cost under matrix metrics."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sklearn_nnss02._core.memory import require_memory
-from sklearn_nnss02._core.params import NonNegative, PositiveCount
+from sklearn_nnss02._core.params import NonNegative, PositiveCount, with_parameters
 from sklearn_nnss02.prototypes.docstrings import with_shared_docs
 from sklearn_nnss02.prototypes.glvq import GRLVQ
 from sklearn_nnss02.prototypes.metrics.matrices import from_free, principal_axes
@@ -21,7 +19,7 @@ _COPIES_OF_METRIC = 30
 
 
 @with_shared_docs
-@dataclass(repr=False, eq=False, kw_only=True)
+@with_parameters(kw_only=True)
 class GMLVQ(GRLVQ):
     """Generalised matrix LVQ: GLVQ that learns a linear map Ω of the features.
 
@@ -114,7 +112,7 @@ class GMLVQ(GRLVQ):
 
 
 @with_shared_docs
-@dataclass(repr=False, eq=False, kw_only=True)
+@with_parameters(kw_only=True)
 class LGMLVQ(GMLVQ):
     """Localised GMLVQ: each class, or each prototype, has a matrix Ω of its own.
 

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Annotated
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from sklearn_nnss02._core.params import Fraction, NonNegative, PositiveCount, Range
+from sklearn_nnss02._core.params import Fraction, NonNegative, PositiveCount, Range, with_parameters
 from sklearn_nnss02._core.statistics import hold_out
 from sklearn_nnss02.prototypes.base import BaseLVQ
 from sklearn_nnss02.prototypes.docstrings import with_shared_docs
@@ -31,7 +31,7 @@ _STREAM_MIN_ERRORS = 5
 
 
 @with_shared_docs
-@dataclass(repr=False, eq=False, kw_only=True)
+@with_parameters(kw_only=True)
 class LVQ(BaseLVQ):
     """Learning vector quantisation (Kohonen's LVQ1).
 
@@ -80,7 +80,7 @@ class LVQ(BaseLVQ):
 
 
 @with_shared_docs
-@dataclass(repr=False, eq=False, kw_only=True)
+@with_parameters(kw_only=True)
 class RLVQ(LVQ):
     """Relevance LVQ: LVQ under the distance Σ λₗ(xₗ − wₗ)², with λ ≥ 0 and Σλ = 1.
 
@@ -128,7 +128,7 @@ class RLVQ(LVQ):
 
 
 @with_shared_docs
-@dataclass(repr=False, eq=False)
+@with_parameters()
 class DynamicLVQ(LVQ):
     """LVQ that adds prototypes where rows are misclassified.
 

@@ -1,7 +1,7 @@
 """Kohonen's self-organising map."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from sklearn_nnss02._core.fitting import fit_method
 from sklearn_nnss02._core.memory import require_memory
-from sklearn_nnss02._core.params import Positive, PositiveCount, Seed
+from sklearn_nnss02._core.params import Positive, PositiveCount, Seed, with_parameters
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import check_predict_input, check_sample_weight
 from sklearn_nnss02.prototypes.inputs import INPUT_RULES
@@ -30,7 +30,7 @@ from sklearn_nnss02.prototypes.problem import Batch, Codebook
 from sklearn_nnss02.prototypes.scaling import column_moments, dense_rows, standardized
 
 
-@dataclass(repr=False, eq=False)
+@with_parameters()
 class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A grid of prototypes in which neighbours are alike, trained by the batch rule.
 

@@ -1,7 +1,7 @@
 """A decision tree extracted from a prototype classifier."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_nnss02._core.fitting import fit_method
-from sklearn_nnss02._core.params import Range
+from sklearn_nnss02._core.params import Range, with_parameters
 from sklearn_nnss02._core.validation import (
     check_fit_input,
     check_predict_input,
@@ -32,7 +32,7 @@ from sklearn_nnss02.prototypes.tree_growth import LEAF, find_leaves, grow_tree
 _BLOCK_NUMBERS = 2**20
 
 
-@dataclass(repr=False, eq=False)
+@with_parameters()
 class PrototypeTreeClassifier(ClassifierMixin, BaseEstimator):
     """A few readable rules that imitate a GRLVQ model.
 

@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import accumulate
 from typing import Annotated, Any, Literal
 
@@ -15,7 +14,15 @@ from sklearn.utils import Tags, check_array, check_consistent_length, column_or_
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_nnss02._core.memory import require_memory
-from sklearn_nnss02._core.params import Count, Finite, Jobs, NonNegative, Positive, Range
+from sklearn_nnss02._core.params import (
+    Count,
+    Finite,
+    Jobs,
+    NonNegative,
+    Positive,
+    Range,
+    with_parameters,
+)
 from sklearn_nnss02._core.threads import thread_count
 from sklearn_nnss02._core.validation import check_fit_input, check_predict_input, to_dense
 from sklearn_nnss02.objective import Objective
@@ -38,7 +45,7 @@ _HARD_MARGIN_TOL = 1e-6
 _TINY_ROWS, _TINY_TOL = 64, 1e-10
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@with_parameters(kw_only=True)
 class KernelMachine(BaseEstimator):
     """Base class of `KernelSVC` and `KernelSVR`."""
 

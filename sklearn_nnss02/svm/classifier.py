@@ -1,6 +1,5 @@
 """The support vector classifier."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal, Self
 
@@ -12,7 +11,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import check_consistent_length, column_or_1d
 
 from sklearn_nnss02._core.fitting import fit_method
-from sklearn_nnss02._core.params import ClassWeight, Seed
+from sklearn_nnss02._core.params import ClassWeight, Seed, with_parameters
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import check_sample_weight, encode_classes, weights_of_classes
 from sklearn_nnss02.objective import Objective
@@ -27,7 +26,7 @@ _CONFIDENCE = 1 / 3  # of a vote: enough to break a tie, never enough to overtur
 
 
 @with_shared_docs
-@dataclass(repr=False, eq=False, kw_only=True)
+@with_parameters(kw_only=True)
 class KernelSVC(ClassifierMixin, KernelMachine):
     """Support vector classifier with a soft or hard margin.
 

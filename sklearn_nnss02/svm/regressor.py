@@ -1,6 +1,5 @@
 """The support vector regressor."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +8,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
 from sklearn_nnss02._core.fitting import fit_method
-from sklearn_nnss02._core.params import NonNegative
+from sklearn_nnss02._core.params import NonNegative, with_parameters
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import check_sample_weight
 from sklearn_nnss02.objective import Objective
@@ -21,7 +20,7 @@ from sklearn_nnss02.svm.solver import solve
 
 
 @with_shared_docs
-@dataclass(repr=False, eq=False, kw_only=True)
+@with_parameters(kw_only=True)
 class KernelSVR(RegressorMixin, KernelMachine):
     """Support vector regressor with an ε-insensitive tube.
 
