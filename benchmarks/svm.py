@@ -128,7 +128,7 @@ def grid_search(data):
         for label, kind in {"ours": KernelSVC, **CLASSIFIERS}.items():
             GridSearchCV(kind(), {"C": [1, 2]}, n_jobs=2).fit(X, y)
             searches = (GridSearchCV(kind(), grid, n_jobs=n_jobs) for n_jobs in (1, 2))
-            runs = [best_time(partial(search.fit, X, y), 0.8) for search in searches]
+            runs = [best_time(partial(search.fit, X, y), 2.5) for search in searches]
             timings[label] = min(runs, key=lambda run: run[0])
         seconds, search = timings.pop("ours")
         peer = min(timings, key=lambda label: timings[label][0])
