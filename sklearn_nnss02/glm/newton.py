@@ -17,6 +17,8 @@ _UNDERSHOOT = 1.17
 _TRICKLE = 3e3
 # Where rounding stalls the descent, this share of the objective may be left without a warning.
 _NEGLIGIBLE_SHARE = 1e-6
+# Values closer than this share of the objective differ by rounding only, and cannot judge a step.
+_ROUNDING = 1e-14
 
 
 class Loss(Protocol):
@@ -61,7 +63,9 @@ def minimize(loss: Loss, prior: Prior, start: np.ndarray, gain: float, max_iter:
         return _Point(maps, value + prior.value(maps), gradient)
 
     point, caution, promise, has_overshot = visit(start), 1.0, np.inf, False
+    size = 0.0  # of the objective, whose rounding errors stay where it falls to nothing
     for n_iter in range(1, max_iter + 1):
+        size = max(size, abs(point.value))
         gradient, curvature = prior.expand(point.maps, caution)
         gradient += point.loss_gradient
         step = loss.newton_step(gradient, curvature)
@@ -71,9 +75,9 @@ def minimize(loss: Loss, prior: Prior, start: np.ndarray, gain: float, max_iter:
             return Solution(point.maps + step * is_safe, n_iter, True)
         if not prior.is_convex and last_promise < promise < _TRICKLE * gain:
             return Solution(point.maps, n_iter, True)
-        following, length = _line_search(visit, point, step, promise)
+        following, length = _line_search(visit, point, step, promise, _ROUNDING * size)
         if following.value >= point.value and promise > last_promise / 2:
-            is_close = promise <= max(_TRICKLE * gain, _NEGLIGIBLE_SHARE * abs(point.value))
+            is_close = promise <= max(_TRICKLE * gain, _NEGLIGIBLE_SHARE * size)
             return Solution(point.maps, n_iter, is_close)
         point, has_overshot = following, has_overshot or length < 1
         caution = min(1.0, 4 * caution) if length < 1 else max(caution / 2, 1e-3)
@@ -81,11 +85,13 @@ def minimize(loss: Loss, prior: Prior, start: np.ndarray, gain: float, max_iter:
 
 
 def _line_search(
-    visit: Callable[[np.ndarray], _Point], origin: _Point, step: np.ndarray, promise: float
+    visit: Callable[[np.ndarray], _Point],
+    origin: _Point,
+    step: np.ndarray,
+    promise: float,
+    rounding: float,
 ) -> tuple[_Point, float]:
     """Return the last point visited, which is lower if any is, and the length of the step to it."""
-    # Values closer than this differ by rounding only, and cannot judge a step.
-    rounding = 1e-14 * abs(origin.value)
     point, length = visit(origin.maps + step), 1.0
     if origin.value - point.value > _UNDERSHOOT * promise + rounding:
         longer = visit(origin.maps + 2 * step)
