@@ -1,11 +1,12 @@
 import numpy as np
-import onnx
 import pytest
 from onnxruntime import InferenceSession, SessionOptions
 from sklearn.datasets import make_classification
 
 # skl2onnx 1.20 imports a class that scikit-learn 1.10 has removed.
 to_onnx = pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx
+
+import onnx  # noqa: E402
 
 import sklearn_nnss02.onnx  # noqa: E402, F401
 
