@@ -26,7 +26,7 @@ def machine():
     )
 
 
-def run(file, name, data, beside):
+def run(file, name, data):
     function = BENCHMARKS[file][name]
     title, _, method = inspect.getdoc(function).partition("\n\n")
     print(f"\n{file}.{name}: {title}")
@@ -37,8 +37,7 @@ def run(file, name, data, beside):
         rows.append(row)
     path = RESULTS / f"{file}.json"
     tables = json.loads(path.read_text()) if path.exists() else {}
-    runs = tables[name]["runs"] if beside and name in tables else {}
-    tables[name] = {"title": title, "method": method, "runs": runs | {machine(): rows}}
+    tables[name] = {"title": title, "method": method, "machine": machine(), "rows": rows}
     current = {key: tables[key] for key in BENCHMARKS[file] if key in tables}
     path.write_text(json.dumps(current, indent=1, default=float) + "\n")
 
@@ -48,14 +47,13 @@ def main():
     parser.add_argument("targets", nargs="+", help="a file (svm) or one of its tables (svm.fit)")
     parser.add_argument("--data-dir", type=Path, help="the .npz files; without it, OpenML is used")
     parser.add_argument("--haxby-dir", type=Path, help="the twelve runs of the Haxby slice")
-    parser.add_argument("--beside", action="store_true", help="keep the runs of other machines")
     arguments = parser.parse_args()
     data = Data(arguments.data_dir, arguments.haxby_dir)
     for target in arguments.targets:
         file, _, table = target.partition(".")
         importlib.import_module(f"benchmarks.{file}")
         for name in [table] if table else BENCHMARKS[file]:
-            run(file, name, data, arguments.beside)
+            run(file, name, data)
     write_page()
 
 

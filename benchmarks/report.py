@@ -26,11 +26,8 @@ Benchmarks
 Ours and the peers run in one process on the same data. A time is the best of repeated warm
 calls, each library at its best thread count; a peer that takes more than three seconds runs once,
 with all threads. The speed-up is against the fastest peer, and one below 1 is a loss. The cost of
-the first call is under `Start-up`_.
-
-Each table names its processor: znver5 has AVX-512, and znver3 only AVX2. Both are shared virtual
-machines, on which a ratio varies by a tenth or more between runs. Where the two differ much, both
-are given.
+the first call is under `Start-up`_. The processor has AVX2 but no AVX-512, and is shared with other
+virtual machines, so a ratio varies by a tenth or more between runs.
 
 To repeat a table, install the ``bench`` extra and give its name to the runner::
 
@@ -40,8 +37,7 @@ To repeat a table, install the ``bench`` extra and give its name to the runner::
 ``TABULAR`` holds one ``.npz`` file of ``X`` and ``y`` per data set; without it they are fetched
 from OpenML. ``HAXBY`` holds ``mask.nii.gz`` and, for runs 01 to 12, ``run-01_bold.nii.gz``,
 ``run-01_events.tsv`` and ``run-01_motion.txt``. Where ``OPENBLAS_CORETYPE`` or
-``OPENBLAS_L2_SIZE`` is set, unset both, since they hold BLAS to an older kernel. A run replaces its
-table, unless ``--beside`` is given.
+``OPENBLAS_L2_SIZE`` is set, unset both, since they hold BLAS to an older kernel.
 
 The data are public: sonar (Gorman and Sejnowski), pima (US National Institute of Diabetes and
 Digestive and Kidney Diseases), vehicle (Turing Institute), dna (Towell, Noordewier and Shavlik),
@@ -66,14 +62,8 @@ def cell(value):
 
 
 def table_lines(name, table):
-    title = plain(table["title"].rstrip("."))
+    title, rows = plain(table["title"].rstrip(".")), table["rows"]
     yield from (title, "~" * len(title), "", textwrap.fill(plain(table["method"]), 100), "")
-    for machine, rows in table["runs"].items():
-        yield textwrap.fill(f"Table ``{name}``, on {machine}:", 100) + "\n"
-        yield from run_lines(rows)
-
-
-def run_lines(rows):
     columns = list(dict.fromkeys(column for row in rows for column in row))
     yield from (".. list-table::", "   :header-rows: 1", "")
     for values in [columns, *([row.get(column) for column in columns] for row in rows)]:
@@ -83,7 +73,7 @@ def run_lines(rows):
     if len(ratios) > 1:
         mean = geometric_mean(ratios)
         yield f"\nSpeed-up: geometric mean {mean:.3g}×, lowest {min(ratios):.3g}×."
-    yield ""
+    yield f"\nTable ``{name}``; {table['machine']}.\n"
 
 
 def write_page():
