@@ -29,18 +29,18 @@ _slim, _narrow = (product_tile(_SLIM_ROWS, 1, is_narrow) for is_narrow in (False
 @jit(inline="always")
 def multiply(left: np.ndarray, right: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
     """Set `out` to left @ right + bias. Only `left` may be strided; `bias` may be empty."""
-    _multiply(left[:, :], right, bias, out, out[0, :0])  # as a slice, every layout has one type
+    _multiply(left[:, :], right, bias, out, np.intp(0), out.shape[1])  # a slice has any layout
 
 
 @jit(no_cpython_wrapper=True)
 def _multiply(
-    left: np.ndarray, whole: np.ndarray, bias: np.ndarray, out: np.ndarray, panel: np.ndarray
+    left: np.ndarray, right: np.ndarray, bias: np.ndarray, out: np.ndarray, first: int, last: int
 ) -> None:
-    """Unless `panel` is empty, each strip of columns of the right factor is copied there first."""
+    """Fill the strips of `out` that start between the columns `first` and `last`."""
     n_rows, n_columns = out.shape
     lanes = VECTOR_BYTES // out.itemsize
-    for column in range(0, n_columns, TILE_VECTORS * lanes):
-        width, right = n_columns - column, _strip(whole, column, panel) if len(panel) else whole
+    for column in range(first, last, TILE_VECTORS * lanes):
+        width = n_columns - column
         for row in range(0, n_rows, TILE_ROWS if width > lanes else _SLIM_ROWS):
             if n_columns < lanes:
                 _narrow(left, right, bias, out, row, column)
@@ -58,37 +58,53 @@ def _multiply(
 
 
 @jit(inline="always")
-def _strip(matrix: np.ndarray, column: int, panel: np.ndarray) -> np.ndarray:
-    """Copy a tile's columns to `panel`, and return a view in which they keep their numbers."""
-    span = TILE_VECTORS * VECTOR_BYTES // matrix.itemsize
-    first, strip = min(column, matrix.shape[1] - span), as_matrix(panel, 0, len(matrix), span)
-    for k in range(len(matrix)):
-        source = matrix[k, first:]
-        for j in range(span):
-            strip[k, j] = source[j]
-    return as_matrix(panel, -first, len(matrix), span)
-
-
-@jit(inline="always")
 def panel_size(n_rows: int, n_in: int, n_out: int) -> int:
-    """Return the scratch that `apply_weights` wants for so many rows and such a layer.
+    """Return the scratch that `multiply_packed` needs, or 0 where it would gain nothing.
 
-    The rows of a layer whose width has a large power of two in it evict one another from the cache.
+    A strip of a tall layer is spread over more pages and cache lines than stay at hand.
     """
-    is_crowded = n_out % 128 == 0 and n_in >= 512 and n_rows >= 32
-    return n_in * TILE_VECTORS * VECTOR_BYTES // 4 if is_crowded else 0
+    span = TILE_VECTORS * VECTOR_BYTES // 4
+    return n_in * span if n_in >= 512 and n_out >= span and n_rows >= 32 else 0
 
 
 @jit(inline="always")
-def apply_weights(
+def multiply_packed(
     rows: np.ndarray, weights: np.ndarray, bias: np.ndarray, out: np.ndarray, panel: np.ndarray
 ) -> None:
+    """Do `multiply`, copying each strip of the weights to `panel` before its rows pass it."""
+    (n_in, n_out), span = weights.shape, TILE_VECTORS * VECTOR_BYTES // weights.itemsize
+    strip = as_matrix(panel, 0, n_in, span)
+    for column in range(0, n_out, span):
+        first = min(column, n_out - span)
+        for k in range(n_in):
+            source = weights[k, first:]
+            for j in range(span):
+                strip[k, j] = source[j]
+        # In this view, the strip's columns keep their numbers.
+        _multiply(rows[:, :], as_matrix(panel, -first, n_in, span), bias, out, column, column + 1)
+
+
+@jit(inline="always")
+def apply_weights(rows: np.ndarray, weights: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
     """Do `multiply` for contiguous rows. A single column would leave its vectors nearly empty."""
     if len(bias) > 1:
-        _multiply(rows[:, :], weights, bias, out, panel)
+        _multiply(rows[:, :], weights, bias, out, np.intp(0), len(bias))
     else:
         column, sums = as_matrix(weights, 0, 1, len(weights)), as_matrix(out, 0, 1, len(out))
         _multiply_vector(rows, column[0], bias[0], sums[0])
+
+
+@jit(_nrt=False, no_cpython_wrapper=True)
+def add_rows(matrix: np.ndarray, rows: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
+    """Add Σ factors[k]·matrix[rows[k]] to `out`, four rows to a pass over it."""
+    last, zero = len(factors) - 1, factors.dtype.type(0)
+    for i in range(0, len(factors), 4):
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a, b, c, d = matrix[rows[i]], matrix[rows[j]], matrix[rows[k]], matrix[rows[m]]
+        p, q = factors[i], factors[j] if j > i else zero
+        r, s = factors[k] if k > j else zero, factors[m] if m > k else zero
+        for column in range(len(out)):
+            out[column] += p * a[column] + q * b[column] + r * c[column] + s * d[column]
 
 
 @jit

@@ -79,8 +79,14 @@ def _least(builder: Any, a: Any, b: Any) -> Any:
 
 
 def _add_product(builder: Any, total: Any, factor: Any, vector: Any) -> None:
+    builder.store(_plus_product(builder, builder.load(total), factor, vector), total)
+
+
+def _plus_product(builder: Any, total: Any, factor: Any, vector: Any) -> Any:
+    """Return total + factor·vector. Either factor may be float32 in a float64 sum."""
+    factor, vector = builder.fpext(factor, total.type.element), builder.fpext(vector, total.type)
     term = builder.fmul(_splat(builder, factor, vector.type.count), vector, flags=["contract"])
-    builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+    return builder.fadd(total, term, flags=["contract"])
 
 
 def _procedure(emit: Callable[..., None], *kinds: Any) -> tuple[Any, Callable[..., Any]]:
@@ -181,6 +187,33 @@ def combine_rows(
                 out.store(builder.load(total), target, *place)
 
     return _procedure(emit, factors, indices, start, stop, matrix, out, row)
+
+
+@intrinsic
+def scatter_row(
+    _: Any, factors: Any, indices: Any, start: Any, stop: Any, matrix: Any, row: Any, out: Any
+) -> Any:
+    """Add factors[k]·matrix[row] to out[indices[k]], for k from `start` to `stop`.
+
+    To avoid masked stores, zeros are added to what follows a row, so `out` must be followed by
+    `VECTOR_BYTES` that no other thread writes.
+    """
+
+    def emit(builder: Any, *arguments: Any) -> None:
+        factors, indices, start, stop, matrix, row, out = arguments
+        lanes, index, width = 8 * VECTOR_BYTES // out.bits, row.type, out.shape[1]
+        with cgutils.for_range_slice(builder, index(0), width, index(lanes)) as (column, _):
+            present = _first(builder, builder.sub(width, column), lanes)
+            vector = matrix.load(matrix.address(row), column, present)
+            with cgutils.for_range(builder, stop, start) as loop:
+                factor = builder.load(factors.address(loop.index))
+                target = out.address(builder.zext(builder.load(indices.address(loop.index)), index))
+                total = out.load(target, column, _all(lanes))
+                out.store(
+                    _plus_product(builder, total, factor, vector), target, column, _all(lanes)
+                )
+
+    return _procedure(emit, factors, indices, start, stop, matrix, row, out)
 
 
 @intrinsic

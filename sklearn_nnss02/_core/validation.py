@@ -1,44 +1,47 @@
 """Checks of X, y and weights, shared by every estimator."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.utils import check_array
+from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sklearn_nnss02._core.params import ClassWeight
-from sklearn_nnss02._core.threads import serial_blas
+from sklearn_nnss02._core.threads import serial_blas, thread_map
 
 FLOATS = (np.float64, np.float32)
+_THREADED_VALUES = 2**20
 
 
 def check_fit_input(estimator: Any, X: Any, y: Any, **options: Any) -> tuple[Any, np.ndarray]:
     """Return float X and y, and record X's width and names. `options` go to `validate_data`."""
     options.setdefault("dtype", FLOATS)
-    is_plain = _is_plain(X, options["dtype"]) or _is_plain_csr(X, options)
-    if is_plain and _is_plain_target(y) and X.shape[0] == len(y):
+    values, target = _plain_values(X, options), y.to_numpy() if hasattr(y, "to_numpy") else y
+    if values is not None and _is_plain_target(target) and values.shape[0] == len(target):
         _record_width(estimator, X, options.get("reset", True))
-        return X, y
+        return values, target
     return validate_data(estimator, X, y, **options)
 
 
 def check_design(estimator: Any, X: Any) -> np.ndarray:
-    """Do `check_fit_input` for a dense, C-ordered float64 X whose target is checked elsewhere."""
-    if _is_plain(X, np.float64):
+    """Do `check_fit_input` for a dense float64 X whose target is checked elsewhere."""
+    if (values := _plain_values(X, {"dtype": FLOATS})) is not None:
         _record_width(estimator, X)
-        return np.ascontiguousarray(X)
-    return validate_data(estimator, X, dtype=np.float64, order="C")
+        return values.astype(np.float64, copy=False)
+    return validate_data(estimator, X, dtype=np.float64)
 
 
 def _record_width(estimator: Any, X: Any, reset: bool = True) -> None:
-    """Do what `validate_data` does besides checking X, for an X without column names."""
+    """Do what `validate_data` does besides checking X."""
     fitted = vars(estimator)
-    if "feature_names_in_" in fitted or not (reset or fitted.get("n_features_in_") == X.shape[1]):
+    has_names = hasattr(X, "columns") or "feature_names_in_" in fitted
+    if has_names or not (reset or fitted.get("n_features_in_") == X.shape[1]):
         validate_data(estimator, X, skip_check_array=True, reset=reset)
     estimator.n_features_in_ = X.shape[1]
 
@@ -47,36 +50,51 @@ def check_predict_input(estimator: Any, X: Any, **options: Any) -> Any:
     """Return float X of the fitted width and names. `options` go to `validate_data`."""
     options.setdefault("dtype", FLOATS)
     fitted = vars(estimator)
-    is_plain = _is_plain(X, options["dtype"]) or _is_plain_csr(X, options)
     if "feature_names_in_" in fitted:
-        values = _small_frame_values(X, fitted["feature_names_in_"])
-        if _is_plain(values, options["dtype"]):
-            return values
-    elif is_plain and X.shape[1] == fitted.get("n_features_in_"):
-        return X
+        is_known = np.array_equal(getattr(X, "columns", ()), fitted["feature_names_in_"])
+    else:
+        is_known = not hasattr(X, "columns")
+    values = _plain_values(X, options) if is_known else None
+    if values is not None and values.shape[1] == fitted.get("n_features_in_"):
+        return values
     check_is_fitted(estimator)
     return validate_data(estimator, X, reset=False, **options)
 
 
-def _small_frame_values(X: Any, names: np.ndarray) -> np.ndarray | None:
-    """Return the values of a frame with these columns, if converting it in vain costs little."""
-    is_frame = hasattr(X, "columns") and hasattr(X, "to_numpy")
-    return X.to_numpy() if is_frame and len(X) <= 1000 and list(X.columns) == list(names) else None
+def require_finite(estimator: Any, X: Any) -> None:
+    """Make the check that ``ensure_all_finite=False`` left out."""
+    if not is_finite_number(X.data if sparse.issparse(X) else X):
+        assert_all_finite(X, estimator_name=type(estimator).__name__, input_name="X")
+
+
+def _plain_values(X: Any, options: dict[str, Any]) -> Any:
+    """Return X, or a frame's array, if it is valid as it is. Else return None.
+
+    `validate_data` takes 100 µs to find the same of an array, and milliseconds for a frame.
+    """
+    dtypes = dtype if isinstance(dtype := options["dtype"], tuple | list) else (dtype,)
+    if type(X) is np.ndarray:
+        entries = X
+    elif sparse.issparse(X) and X.format == options.get("accept_sparse") == "csr":
+        entries = X.data
+    elif _is_float_frame(X, dtypes):
+        X = entries = X.to_numpy()
+    else:
+        return None
+    is_plain = X.ndim == 2 and entries.size > 0 and entries.dtype in dtypes
+    is_checked_later = options.get("ensure_all_finite") is False
+    return X if is_plain and (is_checked_later or is_finite_number(entries)) else None
+
+
+def _is_float_frame(X: Any, dtypes: Sequence[Any]) -> bool:
+    """Guess it from the first row, unless the frame is so short that a wrong guess costs little."""
+    if not (hasattr(X, "columns") and hasattr(X, "to_numpy")):
+        return False
+    return len(X) <= 1000 or (not hasattr(X, "sparse") and X.head(1).to_numpy().dtype in dtypes)
 
 
 def _is_plain_target(y: Any) -> bool:
     return type(y) is np.ndarray and y.ndim == 1 and is_finite_number(y)
-
-
-def _is_plain_csr(X: Any, options: dict[str, Any]) -> bool:
-    is_wanted = sparse.issparse(X) and X.format == options.get("accept_sparse") == "csr"
-    return is_wanted and X.ndim == 2 and _is_plain(X.data[None], options["dtype"])
-
-
-def _is_plain(X: Any, dtype: Any) -> bool:
-    """Tell whether X needs no conversion. `validate_data` takes 100 µs to find the same."""
-    dtypes = dtype if isinstance(dtype, tuple | list) else (dtype,)
-    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in dtypes and is_finite_number(X)
 
 
 def is_finite_number(array: np.ndarray) -> bool:
@@ -88,6 +106,9 @@ def is_finite_number(array: np.ndarray) -> bool:
         return bool(np.isfinite(array).all())
     # One pass without a temporary. An overflow only sends the array down the slow path.
     flat = array.ravel(order="K")
+    if len(flat) > _THREADED_VALUES:
+        pieces = np.array_split(flat, -(-len(flat) // _THREADED_VALUES))
+        return all(thread_map(is_finite_number, pieces))
     # BLAS would thread a long product, and its threads then spin on the cores that the job needs.
     with serial_blas() if len(flat) > 10_000 else nullcontext():
         return bool(np.vdot(flat, flat) < np.inf)

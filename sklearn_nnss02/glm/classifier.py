@@ -1,22 +1,21 @@
 """Logistic regression with a prior on its coefficient map."""
 
 import math
+from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
-from scipy.special import expit, log_expit, log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, column_or_1d
 
+from sklearn_nnss02._core.affine import predict_linear
 from sklearn_nnss02._core.fitting import fit_method, forget_fit
 from sklearn_nnss02._core.params import ClassWeight, NonNegative, PositiveCount, with_parameters
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import (
     check_fit_input,
-    check_predict_input,
     check_sample_weight,
     encode_classes,
     weights_of_classes,
@@ -26,9 +25,11 @@ from sklearn_nnss02.glm.classification.features import Features
 from sklearn_nnss02.glm.classification.laplace import maximize_logistic_evidence
 from sklearn_nnss02.glm.classification.logistic import LogisticLoss, log_loss
 from sklearn_nnss02.objective import Objective
+from sklearn_nnss02.objective.softmax import likeliest, log_probabilities, probabilities
 
 # The intercept of a class without weight: never predicted, and still finite in float32.
 _NEVER = -1e30
+_FITS_FOR_EVIDENCE = 6  # about
 
 
 def _leeway(n_rows: int, n_products: int) -> float:
@@ -186,7 +187,8 @@ class RegularizedGLM(ClassifierMixin, BaseGLM):
         self, X: Any, labels: np.ndarray, weight: np.ndarray, n_outputs: int
     ) -> tuple[np.ndarray, np.ndarray]:
         prior = self._make_prior(X.shape[1], self.alpha)[0]
-        features = Features(X, weight, bool(self.fit_intercept), prior.is_ridge)
+        n_maps = n_outputs * (_FITS_FOR_EVIDENCE if self.alpha == "evidence" else 1)
+        features = Features(X, weight, bool(self.fit_intercept), prior.is_ridge, n_maps)
         loss = LogisticLoss(features, labels, weight, n_outputs, prior.is_gaussian)
         mass = np.bincount(labels, weight)
         log_share = np.log(mass / mass.sum())
@@ -209,45 +211,30 @@ class RegularizedGLM(ClassifierMixin, BaseGLM):
         coef, intercept = features.coefficients(solution.maps)
         return coef, intercept - intercept.mean() if n_outputs > 1 else intercept
 
-    def _logits(self, X: Any) -> np.ndarray:
-        """Return an array of shape (n_outputs, n_samples), along whose rows NumPy is fast."""
-        X = check_predict_input(self, X, accept_sparse="csr")
-        coef = self.coef_.astype(X.dtype, copy=False)
-        product = (X @ coef.T).T if sparse.issparse(X) else coef @ X.T
-        logits = product.astype(np.float64, copy=False)
-        logits += self.intercept_[:, None]
-        return logits
-
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the logits: (n_samples, n_classes), or (n_samples,) for the second of two."""
-        logits = self._logits(X)
-        return logits[0] if len(logits) == 1 else logits.T
+        logits = self._map_logits(X, np.asarray)
+        return logits[:, 0] if logits.shape[1] == 1 else logits
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class of each row."""
-        logits = self._logits(X)
-        return self.classes_.take(logits[0] > 0 if len(logits) == 1 else logits.argmax(axis=0))
+        best = self._map_logits(X, likeliest)
+        return self.classes_.take(best)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probabilities, of shape (n_samples, n_classes)."""
-        logits = self._logits(X)
-        if len(logits) == 1:
-            return expit(np.concatenate([-logits, logits])).T
-        logits -= logits.max(axis=0)
-        np.exp(logits, out=logits)
-        logits /= logits.sum(axis=0)
-        return logits.T
+        return self._map_logits(X, probabilities)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the logarithms of the probabilities, finite even where those round to 0."""
-        logits = self._logits(X)
-        if len(logits) == 1:
-            return log_expit(np.concatenate([-logits, logits])).T
-        return log_softmax(logits, axis=0).T
+        return self._map_logits(X, log_probabilities)
+
+    def _map_logits(self, X: Any, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        return predict_linear(self, X, function, accept_sparse="csr")
 
     def objective(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Objective:
         """Return the summed log-loss L, the penalty R and F at the fitted coefficients."""
-        logits, target = self._logits(X), column_or_1d(y)
+        logits, target = self._map_logits(X, np.asarray).T, column_or_1d(y)
         if len(target) != logits.shape[1] or not np.isin(target, self.classes_).all():
             raise ValueError("y must hold one of the fitted classes for each row of X.")
         labels = np.searchsorted(self.classes_, target)

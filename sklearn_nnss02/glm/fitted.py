@@ -10,6 +10,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from sklearn_nnss02._core.affine import predict_linear
 from sklearn_nnss02._core.params import Jobs, PositiveCount, Seed, check_arguments
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import check_predict_input
@@ -66,14 +67,15 @@ class FittedMaps(MultiOutputMixin, RegressorMixin, BaseGLM):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the fitted series, of shape (n_scans, n_voxels), nuisance columns included."""
+        shape = np.shape(vars(self).get("coef_", ()))  # before a fit, either route says so
+        if len(shape) < 2 or shape[0] <= 4 * shape[1]:
+            return predict_linear(self, X, np.ravel if len(shape) < 2 else np.asarray)
         design = check_predict_input(self, X)
-        if self.coef_.ndim == 2 and min(len(design), len(self.coef_)) > 4 * design.shape[1]:
-            # Copying both factors costs less than a second pass over their product.
-            with_ones = np.column_stack([design, np.ones(len(design))])
-            return with_ones @ np.vstack([self.coef_.T, self.intercept_])
-        prediction = design @ self.coef_.T
-        prediction += self.intercept_
-        return prediction
+        if len(design) <= 4 * design.shape[1]:
+            return design @ self.coef_.T + self.intercept_
+        # Copying both factors costs less than a second pass over their product.
+        with_ones = np.column_stack([design, np.ones(len(design))])
+        return with_ones @ np.vstack([self.coef_.T, self.intercept_])
 
     def _check_data(self, X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         design = np.ascontiguousarray(check_predict_input(self, X), dtype=np.float64)

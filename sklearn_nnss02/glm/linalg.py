@@ -11,7 +11,8 @@ from sklearn_nnss02._core.threads import thread_map
 _PIECE_COST = 3e7
 
 
-def _pieces(length: int, cost: float, most: int) -> list[slice]:
+def pieces(length: int, cost: float, most: int) -> list[slice]:
+    """Cut a range for threads, given the number of multiplications that its work is worth."""
     count = min(2 ** int(math.log2(max(cost / _PIECE_COST, 1))), most)
     return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
@@ -20,10 +21,10 @@ def gram(matrix: np.ndarray) -> np.ndarray:
     """Return matrixᵀ·matrix."""
     n_rows, width = matrix.shape
     # Each piece returns a whole result, which must stay small beside the piece itself.
-    pieces = _pieces(n_rows, matrix.size * width, 2 if n_rows < 32 * width else 8)
-    if len(pieces) == 1:
+    parts = pieces(n_rows, matrix.size * width, 2 if n_rows < 32 * width else 8)
+    if len(parts) == 1:
         return matrix.T @ matrix
-    total, *others = thread_map(lambda rows: matrix[rows].T @ matrix[rows], pieces)
+    total, *others = thread_map(lambda rows: matrix[rows].T @ matrix[rows], parts)
     for other in others:
         total += other
     return total
@@ -31,11 +32,11 @@ def gram(matrix: np.ndarray) -> np.ndarray:
 
 def multiply(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Return left·right."""
-    pieces = _pieces(len(left), left.size * right.shape[1], 2 if len(left) < 4096 else 8)
-    if len(pieces) == 1:
+    parts = pieces(len(left), left.size * right.shape[1], 2 if len(left) < 4096 else 8)
+    if len(parts) == 1:
         return left @ right
     result = np.empty((len(left), right.shape[1]))
-    thread_map(lambda rows: np.matmul(left[rows], right, out=result[rows]), pieces)
+    thread_map(lambda rows: np.matmul(left[rows], right, out=result[rows]), parts)
     return result
 
 

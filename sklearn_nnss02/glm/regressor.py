@@ -178,7 +178,7 @@ class RegularizedGLMRegressor(FittedMaps):
             if is_plain and not is_ar1 and (table := self._fit_table(matrix, series)):
                 self._store_table(table, voxels)
                 return self
-            design = self._design(matrix, runs, scans)
+            design = self._design(np.ascontiguousarray(matrix), runs, scans)
             ar1 = estimate_ar1(design, series, graph, self.n_jobs) if is_ar1 else None
             self.ar1_ = np.zeros(series.shape[1]) if ar1 is None else ar1
             folds = make_folds(design.gaps, self.cv) if self.alpha == "cv" else []

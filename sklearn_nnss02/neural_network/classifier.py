@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.special import expit, log_expit, log_softmax
+from scipy.special import expit, log_expit
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.metaestimators import available_if
@@ -15,10 +15,10 @@ from sklearn_nnss02._core.params import ClassWeight, Range, with_parameters
 from sklearn_nnss02._core.validation import encode_classes, weights_of_classes
 from sklearn_nnss02.neural_network.base import Activation, BaseMLP, LayerSizes
 from sklearn_nnss02.neural_network.docstrings import with_shared_docs
-from sklearn_nnss02.neural_network.inference import softmax_rows
 from sklearn_nnss02.neural_network.network import Samples
 from sklearn_nnss02.objective import losses
 from sklearn_nnss02.objective.losses import Loss
+from sklearn_nnss02.objective.softmax import likeliest, log_probabilities, probabilities
 
 
 @with_shared_docs
@@ -97,23 +97,17 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         raw, _ = self._raw_outputs(X)
         if self._is_multilabel:
             return (raw > 0).astype(int)
-        return self.classes_.take(raw[:, 0] > 0 if raw.shape[1] == 1 else raw.argmax(axis=1))
+        return self.classes_.take(likeliest(raw))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the (n_samples, n_classes) probabilities, in the order of ``classes_``."""
         raw, dtype = self._raw_outputs(X)
-        if self._is_multilabel:
-            return expit(raw, dtype=dtype)
-        probabilities = np.empty((len(raw), len(self.classes_)), dtype)
-        softmax_rows(raw, probabilities)
-        return probabilities
+        return expit(raw, dtype=dtype) if self._is_multilabel else probabilities(raw, dtype)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the logarithm of `predict_proba`, finite even where that rounds to zero."""
         raw, dtype = self._raw_outputs(X)
-        scores = (np.hstack([-raw, raw]) if raw.shape[1] == 1 else raw).astype(dtype)
-        is_softmax = self.out_activation_ == "softmax"
-        return log_softmax(scores, axis=1) if is_softmax else log_expit(scores)
+        return (log_expit if self._is_multilabel else log_probabilities)(raw.astype(dtype))
 
     def _loss(self) -> Loss:
         kind = losses.MULTINOMIAL if self.out_activation_ == "softmax" else losses.LOGISTIC

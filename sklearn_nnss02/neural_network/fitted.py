@@ -1,6 +1,7 @@
 """A fitted network as an estimator holds it: storage, prediction and inspection."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sklearn_nnss02._core.threads import serial_blas
-from sklearn_nnss02._core.validation import FLOATS, check_predict_input, check_sample_weight
+from sklearn_nnss02._core.validation import (
+    FLOATS,
+    check_predict_input,
+    check_sample_weight,
+    require_finite,
+)
 from sklearn_nnss02.neural_network.inference import dense_layer, is_finite, raw_outputs, store_layer
 from sklearn_nnss02.neural_network.network import Network, Samples
 from sklearn_nnss02.neural_network.pruners import OBDPruner, PruningCallback
@@ -116,8 +122,9 @@ class FittedNetwork(BaseEstimator, ABC):
 
     def _raw_outputs(self, X: Any) -> tuple[np.ndarray, np.dtype]:
         """Return the (n_rows, n_outputs) raw outputs, and the float type of X."""
-        X = check_predict_input(self, X, accept_sparse="csr")
-        raw = raw_outputs(X, self._layers, self.intercepts_, self.activation)
+        X = check_predict_input(self, X, accept_sparse="csr", ensure_all_finite=False)
+        check = partial(require_finite, self)
+        raw = raw_outputs(X, self._layers, self.intercepts_, self.activation, check)
         if not is_finite(raw):
             raise ValueError("X holds values so large that the network's outputs overflow.")
         return raw, X.dtype

@@ -23,13 +23,17 @@ _MAX_TRIALS = 30
 
 
 class Iterate(NamedTuple):
-    """A point on the way down, and the work spent so far."""
+    """A point on the way down, and the work spent so far.
+
+    `drop` is what the last step gained according to its slopes, which round less than values do.
+    """
 
     x: np.ndarray
     value: float
     gradient: np.ndarray
     n_iter: int
     n_evaluations: int
+    drop: float = math.inf
 
 
 class Solution(NamedTuple):
@@ -40,6 +44,22 @@ class Solution(NamedTuple):
     n_iter: int
     converged: bool
     history: list[float]
+
+
+class Metric(NamedTuple):
+    """What is known of the function beyond its values and gradients.
+
+    `precondition` multiplies by a guess of the inverse Hessian, of any scale, which may change
+    from step to step. `first_length` maps a direction and the slope along it to the length of a
+    step without memory. `noise` is the relative error of the values, if it exceeds rounding.
+    """
+
+    precondition: Callable[[np.ndarray], np.ndarray] = np.asarray
+    first_length: Callable[[np.ndarray, float], float] = lambda _, slope: (-slope) ** -0.5
+    noise: float = 0.0
+
+
+_EUCLIDEAN = Metric()
 
 
 def minimize_lbfgs(
@@ -69,7 +89,9 @@ def minimize_lbfgs(
     return Solution(point.x, point.value, point.n_iter, converged, values[2:])
 
 
-def iterate_lbfgs(function: Function, start: np.ndarray, memory: int = 10) -> Iterator[Iterate]:
+def iterate_lbfgs(
+    function: Function, start: np.ndarray, memory: int = 10, metric: Metric = _EUCLIDEAN
+) -> Iterator[Iterate]:
     """Yield the start and then each iterate, for a caller with a stopping rule of its own.
 
     The work is done in the precision of `start`. It ends when no step lowers the value.
@@ -83,12 +105,12 @@ def iterate_lbfgs(function: Function, start: np.ndarray, memory: int = 10) -> It
     while point is not None:
         yield point
         raise_if_cancelled()
-        direction = _direction(point.gradient, steps, changes, curvatures, n_pairs)
-        following = _line_search(function, point, direction)
+        direction = _direction(point.gradient, steps, changes, curvatures, n_pairs, metric)
+        following = _line_search(function, point, direction, metric.noise)
         if following is None and n_pairs:  # the memory misleads: try steepest descent
             n_pairs = 0
-            direction = _direction(point.gradient, steps, changes, curvatures, n_pairs)
-            following = _line_search(function, point, direction)
+            direction = _direction(point.gradient, steps, changes, curvatures, n_pairs, metric)
+            following = _line_search(function, point, direction, metric.noise)
         if following is not None:
             step, change = following.x - point.x, following.gradient - point.gradient
             if (curvature := step @ change) > 0:
@@ -98,19 +120,22 @@ def iterate_lbfgs(function: Function, start: np.ndarray, memory: int = 10) -> It
         point = following
 
 
-def _line_search(function: Function, origin: Iterate, direction: np.ndarray) -> Iterate | None:
+def _line_search(
+    function: Function, origin: Iterate, direction: np.ndarray, noise: float
+) -> Iterate | None:
     """Return a point that meets the Wolfe conditions, else one that is lower, else None."""
     slope = float(origin.gradient @ direction)
     if not -math.inf < slope < 0:
         return None
     # Values closer than this differ by rounding only.
-    noise = 8 * float(np.finfo(direction.dtype).eps) * abs(origin.value)
+    noise = max(noise, 8 * float(np.finfo(direction.dtype).eps)) * abs(origin.value)
     low, high, length, best = 0.0, math.inf, 1.0, None
     for trial in range(1, _MAX_TRIALS + 1):
         x = origin.x + length * direction
         value, gradient = function(x)
-        point = Iterate(x, float(value), gradient, origin.n_iter + 1, origin.n_evaluations + trial)
-        rise, new_slope = point.value - origin.value, float(gradient @ direction)
+        rise, new_slope = float(value) - origin.value, float(gradient @ direction)
+        counts = origin.n_iter + 1, origin.n_evaluations + trial
+        point = Iterate(x, float(value), gradient, *counts, -length * (slope + new_slope) / 2)
         has_flattened = new_slope >= _CURVATURE * slope
         # Where the values cannot tell, the slope still can (Hager and Zhang 2005).
         if abs(rise) <= noise and abs(new_slope) <= -_CURVATURE * slope:
@@ -136,36 +161,62 @@ def _next_length(low: float, high: float, rise: float, slope: float) -> float:
     return high * min(max(share, 0.1), 0.5)
 
 
-@jit
 def _direction(
     gradient: np.ndarray,
     steps: np.ndarray,
     changes: np.ndarray,
     curvatures: np.ndarray,
     n_pairs: int,
+    metric: Metric,
 ) -> np.ndarray:
-    """Return −H·gradient by the two-loop recursion; without pairs, a unit step downhill."""
-    memory = len(curvatures)
+    """Return −H·gradient by the two-loop recursion."""
+    direction, shares = _newest_to_oldest(gradient, steps, changes, curvatures, n_pairs)
+    direction = metric.precondition(direction)
+    if n_pairs:
+        newest = (n_pairs - 1) % len(steps)
+        size = _dot(changes[newest], metric.precondition(changes[newest]))
+        scale = float(curvatures[newest]) / size if size > 0 else 0.0
+    else:
+        slope = _dot(gradient, direction)
+        scale = metric.first_length(direction, slope) if slope < 0 else 0.0
+    _oldest_to_newest(direction, scale, shares, steps, changes, curvatures, n_pairs)
+    return direction
+
+
+@jit
+def _newest_to_oldest(
+    gradient: np.ndarray,
+    steps: np.ndarray,
+    changes: np.ndarray,
+    curvatures: np.ndarray,
+    n_pairs: int,
+) -> tuple[np.ndarray, np.ndarray]:
     direction, shares = np.empty_like(gradient), np.empty_like(curvatures)
     for i in range(len(gradient)):
         direction[i] = -gradient[i]
-    oldest = max(0, n_pairs - memory)
-    for pair in range(n_pairs - 1, oldest - 1, -1):
-        slot = pair % memory
+    for pair in range(n_pairs - 1, max(0, n_pairs - len(steps)) - 1, -1):
+        slot = pair % len(steps)
         shares[slot] = _dot(steps[slot], direction) / curvatures[slot]
         _add_multiple(direction, -shares[slot], changes[slot])
-    newest = (n_pairs - 1) % memory
-    if n_pairs:
-        scale = curvatures[newest] / _dot(changes[newest], changes[newest])
-    else:
-        scale = 1 / math.sqrt(_dot(gradient, gradient))
+    return direction, shares
+
+
+@jit
+def _oldest_to_newest(
+    direction: np.ndarray,
+    scale: float,
+    shares: np.ndarray,
+    steps: np.ndarray,
+    changes: np.ndarray,
+    curvatures: np.ndarray,
+    n_pairs: int,
+) -> None:
     for i in range(len(direction)):
         direction[i] *= scale
-    for pair in range(oldest, n_pairs):
-        slot = pair % memory
+    for pair in range(max(0, n_pairs - len(steps)), n_pairs):
+        slot = pair % len(steps)
         excess = _dot(changes[slot], direction) / curvatures[slot]
         _add_multiple(direction, shares[slot] - excess, steps[slot])
-    return direction
 
 
 @jit

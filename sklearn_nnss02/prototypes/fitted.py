@@ -1,15 +1,16 @@
 """What every fitted prototype classifier can do: predict, score and transform."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_nnss02._core.validation import check_predict_input
+from sklearn_nnss02.objective.softmax import probabilities
 from sklearn_nnss02.prototypes.inputs import INPUT_RULES
 from sklearn_nnss02.prototypes.metrics.distances import map_blocks, squared_distances
 from sklearn_nnss02.prototypes.problem import Codebook
@@ -41,7 +42,7 @@ class PrototypeModel(OneToOneFeatureMixin, ClassifierMixin, TransformerMixin, Ba
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return calibrated class probabilities: the softmax of the scores."""
-        return self._map_scores(X, lambda scores: softmax(scores, axis=0).T)
+        return self._map_scores(X, lambda scores: probabilities(scores.T))
 
     def certainty(self, X: ArrayLike) -> np.ndarray:
         """Return the likeliest class's lead in probability, from 0 to 1. Reject where it is low."""
@@ -54,7 +55,7 @@ class PrototypeModel(OneToOneFeatureMixin, ClassifierMixin, TransformerMixin, Ba
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Map X to where the learned metric is Euclidean. A missing value counts as the mean."""
-        return self._map(X, lambda rows, _: self._project(rows), missing=0.0)
+        return self._map(X, lambda rows, _: rows * np.sqrt(self.relevances_), missing=0.0)
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -77,13 +78,15 @@ class PrototypeModel(OneToOneFeatureMixin, ClassifierMixin, TransformerMixin, Ba
     def _owners(self, labels: np.ndarray) -> np.ndarray:
         return np.zeros(len(labels), np.intp)
 
-    def _project(self, rows: np.ndarray) -> np.ndarray:
-        return rows * np.sqrt(self.relevances_)
-
     def _codebook(self) -> Codebook:
         labels = self.classes_.searchsorted(self.prototype_labels_)
         prototypes = standardized(self.prototypes_, self.mean_, self.scale_)
         return Codebook(prototypes, labels, self._metric().copy(), self._owners(labels))
+
+    def _checked(self, X: ArrayLike, **options: Any) -> Any:
+        if not self.__sklearn_is_fitted__():  # the input check's fast path looks at the width only
+            check_is_fitted(self)
+        return check_predict_input(self, X, **INPUT_RULES | options)
 
     def _map(
         self,
@@ -92,15 +95,10 @@ class PrototypeModel(OneToOneFeatureMixin, ClassifierMixin, TransformerMixin, Ba
         missing: float = np.nan,
     ) -> np.ndarray:
         """Apply `function` to standardised blocks of X, so that memory stays bounded."""
-        data = check_predict_input(self, X, **INPUT_RULES)
-        if not self.__sklearn_is_fitted__():  # the input check's fast path looks at the width only
-            check_is_fitted(self)
-        codebook = self._codebook()
+        data, codebook = self._checked(X), self._codebook()
         return map_blocks(
-            lambda rows: function(
-                standardized(data[rows], self.mean_, self.scale_, missing), codebook
-            ),
-            data.shape[0],
+            lambda rows: function(standardized(rows, self.mean_, self.scale_, missing), codebook),
+            data,
             codebook,
         )
 

@@ -1,21 +1,30 @@
 """The classifiers that minimise the generalised LVQ cost under matrix metrics."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import assert_all_finite
 
+from sklearn_nnss02._core.affine import map_affine
 from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.params import NonNegative, PositiveCount, with_parameters
+from sklearn_nnss02._core.tiles import map_tiles
+from sklearn_nnss02._core.validation import is_finite_number
 from sklearn_nnss02.prototypes.docstrings import with_shared_docs
 from sklearn_nnss02.prototypes.glvq import GRLVQ
+from sklearn_nnss02.prototypes.metrics.distances import block_height
 from sklearn_nnss02.prototypes.metrics.matrices import from_free, principal_axes
 from sklearn_nnss02.prototypes.problem import Batch, Codebook
-from sklearn_nnss02.prototypes.scaling import NEGLIGIBLE
+from sklearn_nnss02.prototypes.scaling import NEGLIGIBLE, standardized
 from sklearn_nnss02.prototypes.training.seeding import seed_matrix
 
 # A square Ω costs n_features³ a step, and has far more entries than wide data can determine.
 _MAX_FULL_RANK, _WIDE_RANK = 200, 32
 # L-BFGS keeps ten pairs of vectors, and about ten more vectors are in use at a time.
 _COPIES_OF_METRIC = 30
+# A mean this far from zero can be taken off after the map, which then still has twelve digits.
+_HARMLESS_OFFSET = 1e3
 
 
 @with_shared_docs
@@ -68,6 +77,24 @@ class GMLVQ(GRLVQ):
         """ΩᵀΩ. It is computed on demand, as it is large where a limited rank is of most use."""
         return self.omega_.mT @ self.omega_
 
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Map X to where the learned metric is Euclidean. A missing value counts as the mean."""
+        data = self._checked(X, ensure_all_finite=False)
+        coef = self.components_ / self.scale_
+        intercept = -coef @ self.mean_
+        is_near_zero = np.all(np.abs(coef) @ np.abs(self.mean_) < _HARMLESS_OFFSET)
+
+        def stepwise(rows: Any) -> np.ndarray:
+            return standardized(rows, self.mean_, self.scale_, 0.0) @ self.components_.T
+
+        def mended(rows: Any, images: np.ndarray) -> np.ndarray:
+            if is_near_zero and is_finite_number(images):
+                return images
+            assert_all_finite(rows, allow_nan=True, input_name="X")
+            return map_tiles(stepwise, rows, block_height(coef), n_jobs=1)
+
+        return map_affine(mended, data, coef, intercept)
+
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """Return the names of the components: the class's name in lower case, and a number."""
         super().get_feature_names_out(input_features)  # checks them
@@ -76,9 +103,6 @@ class GMLVQ(GRLVQ):
 
     def _metric(self) -> np.ndarray:
         return self.omega_.reshape(-1, *self.omega_.shape[-2:])
-
-    def _project(self, rows: np.ndarray) -> np.ndarray:
-        return rows @ self.components_.T
 
     def _store_metric(self, metric: np.ndarray) -> None:
         self.omega_ = self._exposed(metric)

@@ -128,14 +128,14 @@ def mend_map(batch: Batch, prototypes: np.ndarray, positions: np.ndarray) -> np.
 def _find_tears(X: np.ndarray, units: Codebook, neighbours: np.ndarray) -> np.ndarray:
     """Return each row's closest unit, the closest that touches it, and 1 if another is closer."""
 
-    def on_block(rows: slice) -> np.ndarray:
-        distances = squared_distances(X[rows], units)
+    def on_block(rows: np.ndarray) -> np.ndarray:
+        distances = squared_distances(rows, units)
         first, each = closest(distances), np.arange(distances.shape[1])
         distances[first, each] = np.inf
         partners = neighbours[first, distances[neighbours[first], each[:, None]].argmin(axis=1)]
         return np.column_stack([first, partners, distances.min(axis=0) < distances[partners, each]])
 
-    return map_blocks(on_block, len(X), units).T.copy()
+    return map_blocks(on_block, X, units).T.copy()
 
 
 def _spread_on_principal_plane(batch: Batch, positions: np.ndarray) -> np.ndarray:

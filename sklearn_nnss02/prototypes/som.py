@@ -175,6 +175,4 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         """Apply `function` to centred blocks of X, so that memory stays bounded."""
         data = check_predict_input(self, X, **INPUT_RULES)
         units = euclidean(self._centre(self.prototypes_))
-        return map_blocks(
-            lambda rows: function(self._centre(data[rows]), units), data.shape[0], units
-        )
+        return map_blocks(lambda rows: function(self._centre(rows), units), data, units)

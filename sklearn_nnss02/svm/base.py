@@ -27,7 +27,7 @@ from sklearn_nnss02._core.threads import thread_count
 from sklearn_nnss02._core.validation import check_fit_input, check_predict_input, to_dense
 from sklearn_nnss02.objective import Objective
 from sklearn_nnss02.svm.dual import Settings
-from sklearn_nnss02.svm.expansion import Expansion, group_sums, map_tiles
+from sklearn_nnss02.svm.expansion import Expansion, group_sums, map_rows
 from sklearn_nnss02.svm.kernels.functions import Kernel
 from sklearn_nnss02.svm.kernels.gram import DenseGram, GivenGram, Gram
 from sklearn_nnss02.svm.kernels.named import named_gram
@@ -230,7 +230,7 @@ class KernelMachine(BaseEstimator):
         return 0.5 * len(self.support_) + 0.02 * n_products + len(self.intercept_)
 
     def _map_tiles(self, function: Callable[[Any], np.ndarray], X: Any) -> np.ndarray:
-        return map_tiles(function, X, self._row_nanoseconds, len(self.intercept_), self.n_jobs)
+        return map_rows(function, X, self._row_nanoseconds, len(self.intercept_), self.n_jobs)
 
     def _given_kernel(self, X: Any) -> np.ndarray:
         """Return the kernel between X and the support vectors."""

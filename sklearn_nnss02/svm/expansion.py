@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_nnss02._core.jit import jit, readonly
-from sklearn_nnss02._core.threads import thread_map
+from sklearn_nnss02._core.tiles import map_tiles
 from sklearn_nnss02._core.validation import to_dense
 from sklearn_nnss02.svm.kernels.functions import (
     Kernel,
@@ -107,7 +107,7 @@ def group_sums(
     return sums
 
 
-def map_tiles(
+def map_rows(
     function: Callable[[Any], np.ndarray],
     X: Any,
     row_nanoseconds: float,
@@ -123,10 +123,6 @@ def map_tiles(
         with np.errstate(over="ignore", invalid="ignore"):  # callers check the result
             return function(rows)
 
-    n_tiles = 2 * math.ceil(n / height / 2) if is_long else math.ceil(n / height)
-    if n_tiles == 1:
-        return thread_map(apply, [X], 1)[0]
-    height = math.ceil(n / n_tiles)
-    starts = range(0, n, height)
-    tiles = thread_map(lambda i: apply(X[i : i + height]), starts, n_jobs if is_long else 1)
-    return np.concatenate(tiles)
+    if is_long:
+        return map_tiles(apply, X, min(height, -(-n // 2)), n_jobs)
+    return map_tiles(apply, X, height, n_jobs=1)

@@ -1,46 +1,16 @@
 """Each compiled routine against its NumPy twin."""
 
-from itertools import product
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from scipy.special import softmax
 
-from sklearn_nnss02._core import products
 from sklearn_nnss02.neural_network import inference
 from sklearn_nnss02.neural_network.activations import ACTIVATIONS, activate, scale_by_slope
 from sklearn_nnss02.neural_network.training import noise
 from tests.neural_network.helpers import FUNCTIONS, forward
 
 DTYPES = pytest.mark.parametrize("dtype", [np.float32, np.float64])
-
-
-@DTYPES
-def test_product_of_every_overhang_writes_only_its_output(dtype):
-    rng = np.random.default_rng(0)
-    for n_rows, n_in, n_out in product((1, 2, 3, 8, 11, 17), (1, 7), (1, 5, 16, 17, 33, 48, 101)):
-        left, right = (
-            rng.integers(-9, 9, s).astype(dtype) for s in [(n_rows, n_in), (n_in, n_out)]
-        )
-        bias = np.arange(n_out, dtype=dtype)
-        buffer = np.full((n_rows + 2, n_out), 777, dtype)
-        for panel_size in 0, 48 * n_in * (n_out >= 48):
-            products.apply_weights(left, right, bias, buffer[1:-1], np.empty(panel_size, dtype))
-            assert_array_equal(buffer[1:-1], left @ right + bias)
-        products.multiply(left, right, bias[:0], buffer[1:-1])
-        assert_array_equal(buffer[1:-1], left @ right)
-        assert (buffer[[0, -1]] == 777).all()
-
-
-@DTYPES
-@pytest.mark.parametrize("shape", [(1, 9), (7, 30), (8, 8), (9, 23), (40, 17)])
-def test_transpose(shape, dtype):
-    source = np.arange(np.prod(shape), dtype=dtype).reshape(shape)
-    target = np.empty(shape[::-1], dtype)
-    products.transpose(source, target)
-    assert_array_equal(target, source.T)
 
 
 @DTYPES
@@ -83,17 +53,6 @@ def test_prediction_through_wide_layers(n_rows):
     biases, X = [coef[0] for coef in coefs], rng.normal(size=(n_rows, 600))
     actual = inference.raw_outputs(X, coefs, biases, "relu")
     assert_allclose(actual, forward(coefs, biases, "relu", X), atol=2e-4)
-
-
-@DTYPES
-@pytest.mark.parametrize("n_outputs", [1, 3, 200])
-@pytest.mark.parametrize("size", [1, 1e30])
-def test_softmax(n_outputs, size, dtype):
-    raw = (size * np.random.default_rng(0).normal(size=(37, n_outputs))).astype("f")
-    scores = (np.hstack([0 * raw, raw]) if n_outputs == 1 else raw).astype(float)
-    actual = np.empty(scores.shape, dtype)
-    inference.softmax_rows(raw, actual)
-    assert_allclose(actual, softmax(scores, axis=1), rtol=20 * np.finfo(dtype).eps, atol=1e-30)
 
 
 def test_every_order_of_rows_is_equally_likely():

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize, rosen, rosen_der
 
-from sklearn_nnss02.optimize.lbfgs import _direction, iterate_lbfgs, minimize_lbfgs
+from sklearn_nnss02.optimize.lbfgs import Metric, _direction, iterate_lbfgs, minimize_lbfgs
 
 
 def rosenbrock(x):
@@ -80,14 +80,21 @@ def test_stopping_rules():
     assert [point.n_iter for point in islice(iterate_lbfgs(rosenbrock, start), 3)] == [0, 1, 2]
 
 
-def test_direction_is_that_of_dense_bfgs_over_the_newest_pairs():
+@pytest.mark.parametrize("guess", [np.ones(6), np.arange(1.0, 7)])
+def test_direction_is_that_of_dense_bfgs_over_the_newest_pairs(guess):
     rng = np.random.default_rng(0)
     steps, gradient = rng.normal(size=(3, 6)), rng.normal(size=6)
     changes = steps * rng.uniform(1, 5, size=6)
     curvatures = (steps * changes).sum(axis=1)
-    inverse = np.eye(6) * curvatures[0] / (changes[0] @ changes[0])
+    inverse = np.diag(guess) * curvatures[0] / (guess @ changes[0] ** 2)
     for slot in (1, 2, 0):  # the fourth pair has overwritten the first
         s, y, sy = steps[slot], changes[slot], curvatures[slot]
         left = np.eye(6) - np.outer(s, y) / sy
         inverse = left @ inverse @ left.T + np.outer(s, s) / sy
-    assert_allclose(_direction(gradient, steps, changes, curvatures, 4), -inverse @ gradient)
+    direction = _direction(gradient, steps, changes, curvatures, 4, Metric(lambda v: guess * v))
+    assert_allclose(direction, -inverse @ gradient)
+
+
+def test_the_drop_is_exact_on_a_quadratic():
+    points = list(islice(iterate_lbfgs(lambda x: (x**2 @ [1, 5], x * [2, 10]), np.ones(2)), 4))
+    assert_allclose([point.drop for point in points[1:]], -np.diff([p.value for p in points]))

@@ -7,60 +7,107 @@ from scipy import sparse
 from scipy.linalg import solve_triangular
 
 from sklearn_nnss02._core.jit import jit, readonly
+from sklearn_nnss02._core.threads import thread_map
 from sklearn_nnss02._core.validation import to_dense
-from sklearn_nnss02.glm.linalg import gram, row_triangle
+from sklearn_nnss02.glm.classification.passes import sparse_rows
+from sklearn_nnss02.glm.linalg import gram, pieces, row_triangle
 
 # From this density on, dense products are the faster ones.
 _DENSE_ENOUGH = 0.15
 # Up to here, rotating wide data costs less than the Newton steps that it shortens.
 _MAX_ROTATED_ROWS = 700
+# Up to here it does so however few steps there are. Beyond, a sample of the rows decides.
+_ROTATED_ROWS_PER_MAP, _SAMPLED_ROWS = 120, 24
+# Below this share of columns with any entry, leaving out the others repays its cost.
+_FEW_USED = 0.8
+# Between this mean square and its reciprocal, products of columns stay in float32's range.
+_FLOAT32_SQUARES = 1e20
 # Columns whose means hold less than this share of their mean square count as centred.
 _OFF_CENTRE = 0.02
 
 
 class Features:
-    """X as a float64 `matrix`, the weighted mean `squares` of its columns, and the way back.
+    """X as a `matrix`, the weighted mean `squares` of its columns, and the way back.
 
     `reach` is roughly how far a row can lie from the others.
 
     Maps have the `width` of the matrix, plus one for any intercept. Dense columns are centred,
-    which parts them from the intercept. If the prior `is_isotropic`, the optimum lies in the span
-    of the rows, and wide data is rotated into that span.
+    which parts them from the intercept; sparse ones keep their means, the `offsets`. If the prior
+    `is_isotropic`, the optimum lies in the span of the rows. Empty sparse columns are then left
+    out, and wide data may be rotated into that span. The matrix is float64, or X as it was given.
     """
 
-    def __init__(self, X: Any, weight: np.ndarray, fit_intercept: bool, is_isotropic: bool) -> None:
+    matrix: Any
+    squares: np.ndarray
+
+    def __init__(
+        self, X: Any, weight: np.ndarray, fit_intercept: bool, is_isotropic: bool, n_maps: int
+    ) -> None:
+        """`n_maps` is the number of maps that will be fitted, in all."""
         n_rows, n_columns = X.shape
         self.fit_intercept, self.mean = fit_intercept, np.zeros(n_columns)
         self.rotation: tuple[np.ndarray, np.ndarray] | None = None
+        self.offsets: np.ndarray | None = None
+        self.kept: np.ndarray | slice = slice(None)
         share = weight / weight.sum()
         if sparse.issparse(X) and X.nnz < _DENSE_ENOUGH * n_rows * n_columns:
-            self.matrix = sparse.csr_array(X, dtype=np.float64)
-            with np.errstate(over="ignore"):
-                squares = share.repeat(np.diff(self.matrix.indptr)) * self.matrix.data**2
-            self.squares = np.bincount(self.matrix.indices, squares, n_columns)
-            self.reach = float(np.abs(self.matrix.data).max(initial=0.0))
+            self._keep_sparse(sparse.csr_array(X, dtype=np.float64), share, is_isotropic)
         else:
-            self._centre(readonly(to_dense(X), np.float64), share)
+            self._centre(readonly(to_dense(X)), share)
         if not self.squares.sum() < 1e280:
             raise ValueError("X holds values whose squares overflow. Scale it.")
-        is_wide = n_rows <= min(_MAX_ROTATED_ROWS, n_columns // 4)
-        if is_isotropic and is_wide and not sparse.issparse(self.matrix):
+        if is_isotropic and not sparse.issparse(self.matrix) and self._repays_rotation(n_maps):
             self._rotate(share)
         self.width = self.matrix.shape[1] + fit_intercept
         self.squares = np.append(self.squares, 1.0)[: self.width]
 
+    def _keep_sparse(self, X: sparse.csr_array, share: np.ndarray, is_isotropic: bool) -> None:
+        moments, is_used = np.zeros((X.shape[1], 2)), np.zeros(X.shape[1], bool)
+        self.reach = _add_sparse_moments(*sparse_rows(X), share, moments, is_used)
+        if is_isotropic and 0 < np.count_nonzero(is_used) < _FEW_USED * len(is_used):
+            self.kept = np.flatnonzero(is_used)
+            columns = np.cumsum(is_used, dtype=X.indices.dtype).take(X.indices) - 1
+            X = sparse.csr_array((X.data, columns, X.indptr), (X.shape[0], len(self.kept)))
+        self.matrix, self.squares = X, moments[self.kept, 1]
+        if self.fit_intercept:
+            self.offsets = np.append(moments[self.kept, 0], 0.0)
+
     def _centre(self, X: np.ndarray, share: np.ndarray) -> None:
         # Measured from the first row, a constant column has a mean and a variance without rounding.
-        shift, squares = np.zeros((2, X.shape[1]))
-        self.reach = _add_moments(X, share, shift, squares) ** 0.5
+        origin = X[0].astype(np.float64)
+        parts = pieces(len(X), 40 * X.size, 8)
+        moments, reaches = zip(
+            *thread_map(lambda rows: _moments(X[rows], origin, share[rows]), parts), strict=True
+        )
+        self.reach = max(reaches) ** 0.5
         with np.errstate(over="ignore", invalid="ignore"):
-            mean, variance = X[0] + shift, np.maximum(squares - shift**2, 0.0)
+            shift, squares = np.sum(moments, axis=0)
+            mean, variance = origin + shift, np.maximum(squares - shift**2, 0.0)
             self.matrix, self.squares = X, variance + mean**2
             if self.fit_intercept and np.any(mean**2 > _OFF_CENTRE * self.squares):
                 self.matrix, self.squares, self.mean = X - mean, variance, mean
 
+    @property
+    def suits_float32(self) -> bool:
+        sizes = self.squares[self.squares > 0]
+        return bool(np.all((sizes < _FLOAT32_SQUARES) & (sizes > 1 / _FLOAT32_SQUARES)))
+
+    def _repays_rotation(self, n_maps: int) -> bool:
+        n_rows, n_columns = self.matrix.shape
+        if n_rows > min(_MAX_ROTATED_ROWS, n_columns // 4):
+            return False
+        if n_rows <= _ROTATED_ROWS_PER_MAP * n_maps:
+            return True
+        # Rows at right angles to one another need few passes as they are.
+        sample = self.matrix[:: n_rows // _SAMPLED_ROWS].astype(np.float64)
+        sample /= self.reach or 1.0
+        products = (sample @ sample.T) ** 2
+        overlap = (products.sum() - products.trace()) * n_rows / len(sample)
+        return bool(overlap > products.trace())
+
     def _rotate(self, share: np.ndarray) -> None:
         """Replace X by a triangle with the same inner products between its rows."""
+        self.matrix = self.matrix.astype(np.float64, copy=False)
         kernel = gram(self.matrix.T)
         # Centring made the kernel singular. This adds a constant feature, which a free intercept
         # leaves unused.
@@ -71,29 +118,53 @@ class Features:
 
     def coefficients(self, maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the coefficients of X and the intercepts, from those of `matrix`."""
-        coef = maps[:, : self.matrix.shape[1]]
-        offset = np.zeros(len(maps))
+        own, offset = maps[:, : self.matrix.shape[1]], np.zeros(len(maps))
         if self.rotation:
             upper, X = self.rotation
-            by_row = solve_triangular(upper, coef.T, check_finite=False).T
+            by_row = solve_triangular(upper, own.T, check_finite=False).T
             # What the constant feature was given belongs to the intercept.
-            offset = (coef @ upper[:, :1] - by_row @ (X @ X[:1].T))[:, 0]
-            coef = by_row @ X
+            offset = (own @ upper[:, :1] - by_row @ (X @ X[:1].T))[:, 0]
+            own = by_row @ X
+        coef = np.zeros((len(maps), len(self.mean)))
+        coef[:, self.kept] = own
         if not self.fit_intercept:
             return coef, np.zeros(len(maps))
         return coef, maps[:, -1] + offset - coef @ self.mean
 
 
 @jit
-def _add_moments(X: np.ndarray, share: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
-    """Measure from the first row, and return the largest squared distance from it."""
-    largest = 0.0
+def _moments(X: np.ndarray, origin: np.ndarray, share: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the columns' two moments about `origin`, and the largest squared distance from it."""
+    moments, largest = np.zeros((2, len(origin))), 0.0
+    first, second = moments[0], moments[1]
     for i in range(len(X)):
-        distance = 0.0
-        for j in range(X.shape[1]):
-            offset = X[i, j] - X[0, j]
-            first[j] += share[i] * offset
-            second[j] += share[i] * offset * offset
+        row, weight, distance = X[i], share[i], 0.0
+        for j in range(len(row)):
+            offset = row[j] - origin[j]
+            first[j] += weight * offset
+            second[j] += weight * offset * offset
             distance += offset * offset
         largest = max(largest, distance)
+    return moments, largest
+
+
+@jit
+def _add_sparse_moments(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    share: np.ndarray,
+    out: np.ndarray,
+    is_used: np.ndarray,
+) -> float:
+    """Add up each column's two moments, mark those with entries, and return the largest entry."""
+    largest = 0.0
+    for i in range(len(share)):
+        weight = share[i]
+        for entry in range(starts[i], starts[i + 1]):
+            value, column = values[entry], columns[entry]
+            out[column, 0] += weight * value
+            out[column, 1] += weight * value * value
+            is_used[column] = True
+            largest = abs(value) if abs(value) > largest else largest
     return largest

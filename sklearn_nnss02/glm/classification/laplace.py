@@ -53,7 +53,7 @@ def _isotropic_columns(features: Features, prior: Prior) -> tuple[np.ndarray, in
 
     Those, whose number is returned too, are free: the intercept, and each connected part's mean.
     """
-    X, (n_rows, n_columns) = features.matrix, features.matrix.shape
+    X, (n_rows, n_columns) = features.matrix.astype(np.float64, copy=False), features.matrix.shape
     rank = min(n_rows, n_columns)
     is_kernel_only = prior.graph is None and n_rows <= n_columns
     require_memory(

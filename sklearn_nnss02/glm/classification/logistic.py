@@ -52,9 +52,14 @@ class LogisticLoss:
         self.expected = np.empty((n_outputs, len(labels)))
         self._hessian: np.ndarray | None = None
         self._promise, self._n_setbacks = np.inf, 0
+        self._price = hessian.cost(len(weight), n_outputs * features.width)
+        # An iterative step takes a few products, and some setting up.
+        self._is_large = self._price > 3 * self.passes.cost + 1.5e5
 
     def minimize(self, prior: Prior, start: np.ndarray, gain: float, max_iter: int) -> Solution:
         self._promise, self._n_setbacks, self._hessian = np.inf, 0, None
+        if prior.is_ridge and self._is_large:
+            start = self._iterative.approach(self.labels, prior, start, gain)
         return minimize(self, prior, start, gain, max_iter)
 
     def evaluate(self, maps: np.ndarray) -> tuple[float, np.ndarray]:
@@ -65,15 +70,13 @@ class LogisticLoss:
         return IterativeSteps(self.features, self.weight, self.passes, self.is_symmetric)
 
     def newton_step(self, gradient: np.ndarray, curvature: Curvature) -> np.ndarray:
-        # An iterative step takes a few products, and some setting up.
-        price = hessian.cost(len(self.weight), gradient.size)
-        if price > 3 * self.passes.cost + 1.5e5 and self._n_setbacks < _MAX_SETBACKS:
+        if self._is_large and self._n_setbacks < _MAX_SETBACKS:
             step = self._iterative.step(self.expected, gradient, curvature)
             self._promise, before = -0.5 * float(np.vdot(gradient, step)), self._promise
             self._n_setbacks += _MAX_SETBACKS if self._promise <= 0 else self._promise > before
             if self._n_setbacks < _MAX_SETBACKS:
                 return step
-        if price > _MAX_PRICE and self._n_setbacks >= _MAX_SETBACKS:
+        if self._price > _MAX_PRICE and self._n_setbacks >= _MAX_SETBACKS:
             self._iterative.take_care(self.passes)
             return self._iterative.step(self.expected, gradient, curvature)
         if self._hessian is not None and self.features.matrix.size >= _LEAST_VALUES_TO_REUSE:

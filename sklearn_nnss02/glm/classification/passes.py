@@ -17,16 +17,17 @@ from scipy import sparse
 
 from sklearn_nnss02._core.jit import OPTIONS, jit, readonly
 from sklearn_nnss02._core.processor import flush_denormals, restore_mode
-from sklearn_nnss02._core.products import apply_weights, multiply, transpose
-from sklearn_nnss02._core.simd import as_matrix, combine_rows
+from sklearn_nnss02._core.products import add_rows, apply_weights, multiply, transpose
+from sklearn_nnss02._core.simd import VECTOR_BYTES, as_matrix, combine_rows, scatter_row
 from sklearn_nnss02._core.threads import raise_if_cancelled, thread_map
 from sklearn_nnss02.objective import losses
 
 # A tile stays in the second-level cache, and has enough rows to repay adding up its gradient.
 _TILE_VALUES, _LEAST_TILE_ROWS, _MOST_TILE_ROWS = 2**15, 16, 512
 # In nanoseconds: less does not repay waking a thread, and more would keep Ctrl-C waiting.
-THREADED_COST, _LONGEST_CALL = 2e5, 1e8
+THREADED_COST, _LONGEST_CALL = 5e5, 1e8
 _MAX_THREADS = 8
+_IN_ORDER = np.arange(_MOST_TILE_ROWS)
 
 
 class SparseRows(NamedTuple):
@@ -47,27 +48,29 @@ class Passes:
     def __init__(self, X: Any, n_outputs: int) -> None:
         n_rows, self.n_columns = X.shape
         is_sparse = sparse.issparse(X)
-        self.X: Any = _sparse_rows(X) if is_sparse else readonly(X)
-        self.dtype = X.dtype
+        self.X: Any = sparse_rows(X) if is_sparse else readonly(X)
+        self.dtype: type[np.floating] = np.float64  # of the arithmetic
         per_value = 1.5 + 0.15 * n_outputs if is_sparse else 0.15 + 0.025 * n_outputs
         self.cost = 3e4 + per_value * X.size + 3 * n_outputs * n_rows
         height = _TILE_VALUES // (n_outputs + (0 if is_sparse else self.n_columns)) // 16 * 16
         self.height = min(max(height, _LEAST_TILE_ROWS), _MOST_TILE_ROWS)
         # Each part returns a whole gradient, which must stay small beside the part itself.
-        worthwhile = min(2 * self.cost / THREADED_COST, self.cost / (n_outputs * X.shape[1]))
+        worthwhile = min(
+            2 * (self.cost / THREADED_COST) ** 0.5, self.cost / (n_outputs * X.shape[1])
+        )
         count = 2 ** int(np.log2(np.clip(worthwhile, 1, _MAX_THREADS)))
         count = min(max(count, int(self.cost / _LONGEST_CALL)), n_rows)
         self.parts = list(pairwise(n_rows * i // count for i in range(count + 1)))
 
-    def in_float32(self, factor: np.ndarray) -> "Passes":
-        """Return the same passes over X·factor, rounded."""
+    def in_float32(self) -> "Passes":
+        """Return the same passes over X as it is rounded to float32."""
         twin, X = copy(self), self.X
-        twin.dtype = np.dtype(np.float32)
+        twin.dtype = np.float32
         if isinstance(X, SparseRows):
-            twin.X = X._replace(values=readonly(X.values * factor[X.columns], np.float32))
-        else:
+            twin.X = X._replace(values=readonly(X.values, np.float32))
+        elif X.dtype == np.float64:
             rounded, parts = np.empty(X.shape, np.float32), [slice(*part) for part in self.parts]
-            thread_map(lambda rows: _scale(X[rows], factor, rounded[rows]), parts)
+            thread_map(lambda rows: np.copyto(rounded[rows], X[rows], "same_kind"), parts)
             twin.X = readonly(rounded)
         return twin
 
@@ -79,17 +82,21 @@ class Passes:
 
     def curvature(self, maps: np.ndarray, weight: np.ndarray, expected: np.ndarray) -> np.ndarray:
         """Return the product of `maps` with the Hessian at the `expected` targets."""
-        return self._run(_curvature_pass, maps, weight, expected)[1]
+        size = np.abs(maps).max() or 1.0  # keeps the logits in float32's range
+        product = self._run(_curvature_pass, maps / size, weight, expected)[1]
+        product *= size
+        return product
 
     def _run(self, kernel: Any, maps: np.ndarray, *by_row: np.ndarray) -> tuple[float, np.ndarray]:
         width = maps.shape[1]
         weights = np.zeros((self.n_columns + 1, len(maps)), self.dtype)
         weights[:width] = maps.T
-        order: Any = "F" if isinstance(self.X, SparseRows) else "C"
+        is_sparse = isinstance(self.X, SparseRows)
 
         def run(part: tuple[int, int]) -> tuple[float, np.ndarray]:
             raise_if_cancelled()
-            result = np.zeros(weights.shape[::-1], self.dtype, order)
+            memory = np.zeros(weights.size + VECTOR_BYTES, self.dtype)[: weights.size]
+            result = memory.reshape(weights.shape[::-1], order="F" if is_sparse else "C")
             return kernel(self.X, *part, self.height, weights, *by_row, result), result
 
         (value, total), *others = (
@@ -101,7 +108,7 @@ class Passes:
         return value, np.ascontiguousarray(total[:, :width], np.float64)
 
 
-def _sparse_rows(X: Any) -> SparseRows:
+def sparse_rows(X: Any) -> SparseRows:
     starts, columns = (readonly(part).view(f"u{part.itemsize}") for part in (X.indptr, X.indices))
     return SparseRows(starts, columns, readonly(X.data))
 
@@ -119,8 +126,8 @@ def _loss_pass(
     gradient: np.ndarray,
 ) -> float:
     n_outputs, total = len(expected), 0.0
-    memory = np.empty((4, n_outputs * height))
-    scratch = np.empty(n_outputs * max(len(weights), height))
+    memory = np.empty((4, n_outputs * height), weights.dtype)
+    scratch = np.empty(n_outputs * max(len(weights), height), weights.dtype)
     for start in range(first, last, height):
         n = min(height, last - start)
         by_row, raw = as_matrix(memory[0], 0, n, n_outputs), as_matrix(memory[1], 0, n_outputs, n)
@@ -209,7 +216,7 @@ def _choose_backward(X: Any, start: Any, slope: Any, scratch: Any, out: Any) -> 
 
 
 def _dense_forward(X: np.ndarray, start: int, weights: np.ndarray, out: np.ndarray) -> None:
-    apply_weights(X[start : start + len(out)], weights[:-1], weights[-1], out, out[0, :0])
+    apply_weights(X[start : start + len(out)], weights[:-1], weights[-1], out)
 
 
 def _dense_backward(
@@ -217,26 +224,12 @@ def _dense_backward(
 ) -> None:
     rows, term = X[start : start + slope.shape[1]], as_matrix(scratch, 0, len(slope), X.shape[1])
     if len(slope) == 1:
-        _add_rows(rows, slope[0], out[0])
+        add_rows(rows, _IN_ORDER, slope[0], out[0, :-1])
         return
     multiply(slope, rows, scratch[:0], term)
     for k in range(len(term)):
         for j in range(X.shape[1]):
             out[k, j] += term[k, j]
-
-
-@jit(_nrt=False, no_cpython_wrapper=True)
-def _add_rows(rows: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
-    """Add factors @ rows to `out`, four rows to a pass over it."""
-    n_whole = len(rows) // 4 * 4
-    for i in range(0, n_whole, 4):
-        a, b, c, d = rows[i], rows[i + 1], rows[i + 2], rows[i + 3]
-        p, q, r, s = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
-        for j in range(len(a)):
-            out[j] += p * a[j] + q * b[j] + r * c[j] + s * d[j]
-    for i in range(n_whole, len(rows)):
-        for j in range(rows.shape[1]):
-            out[j] += factors[i] * rows[i, j]
 
 
 def _sparse_forward(X: SparseRows, start: int, weights: np.ndarray, out: np.ndarray) -> None:
@@ -267,14 +260,4 @@ def _sparse_backward(
             for entry in range(low, high):
                 out[0, columns[entry]] += factor * values[entry]
         else:
-            for entry in range(low, high):
-                column, value = columns[entry], values[entry]
-                for k in range(len(slope)):
-                    by_column[column, k] += value * by_row[i, k]
-
-
-@jit
-def _scale(X: np.ndarray, factor: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(X)):
-        for j in range(X.shape[1]):
-            out[i, j] = X[i, j] * factor[j]
+            scatter_row(values, columns, low, high, by_row, i, by_column)

@@ -16,7 +16,13 @@ from sklearn_nnss02._core.processor import (
     observe,
     restore_mode,
 )
-from sklearn_nnss02._core.products import apply_weights, multiply, panel_size, transpose
+from sklearn_nnss02._core.products import (
+    apply_weights,
+    multiply,
+    multiply_packed,
+    panel_size,
+    transpose,
+)
 from sklearn_nnss02._core.simd import as_matrix, combine_rows
 from sklearn_nnss02.neural_network.activations import activate, scale_by_slope
 from sklearn_nnss02.neural_network.training import noise
@@ -165,13 +171,10 @@ def _forward(
                 combine_rows(rows.values, rows.indices, low, high, weights, out, i)
         else:
             inputs = as_matrix(plan.outputs, plan.level_starts[layer] + first * n_in, count, n_in)
-            apply_weights(
-                inputs,
-                weights[:n_in],
-                weights[n_in],
-                out,
-                scratch[: panel_size(count, n_in, n_out)],
-            )
+            if panel_size(count, n_in, n_out):
+                multiply_packed(inputs, weights[:n_in], weights[n_in], out, scratch)
+            else:
+                apply_weights(inputs, weights[:n_in], weights[n_in], out)
         if layer < n_layers - 1:
             hidden = plan.outputs[start : start + count * n_out]
             activate(model.activation, hidden)

@@ -9,12 +9,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
+from sklearn_nnss02._core.affine import csr_arrays
 from sklearn_nnss02._core.jit import readonly
 from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.products import panel_size
 from sklearn_nnss02._core.threads import ThreadTrial, raise_if_cancelled, thread_count, thread_map
 from sklearn_nnss02.neural_network.activations import ACTIVATIONS
-from sklearn_nnss02.neural_network.inference import csr_arrays
 from sklearn_nnss02.neural_network.network import Network, Samples
 from sklearn_nnss02.neural_network.training.backprop import run_steps
 from sklearn_nnss02.neural_network.training.job import Model, Noise, Plan, Rows, Rule

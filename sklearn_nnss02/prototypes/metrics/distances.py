@@ -5,11 +5,12 @@ In that layout, a search for the closest prototype vectorises along the rows.
 
 from collections.abc import Callable
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 from sklearn_nnss02._core.jit import jit
-from sklearn_nnss02._core.threads import thread_map
+from sklearn_nnss02._core.tiles import map_tiles
 from sklearn_nnss02.prototypes.metrics import matrices, relevances
 from sklearn_nnss02.prototypes.problem import Codebook
 
@@ -28,25 +29,25 @@ def kind_of(metric: np.ndarray) -> ModuleType:
     return relevances if metric.ndim == 1 else matrices
 
 
+def block_height(prototypes: np.ndarray) -> int:
+    return max(_BLOCK_NUMBERS // max(prototypes.shape) // 8 * 8, _MIN_BLOCK_ROWS)
+
+
 def row_blocks(n_rows: int, prototypes: np.ndarray) -> list[slice]:
-    size = max(_BLOCK_NUMBERS // max(prototypes.shape) // 8 * 8, _MIN_BLOCK_ROWS)
+    size = block_height(prototypes)
     return [slice(start, start + size) for start in range(0, n_rows, size)]
 
 
-def map_blocks(
-    function: Callable[[slice], np.ndarray], n_rows: int, codebook: Codebook
-) -> np.ndarray:
+def map_blocks(function: Callable[[Any], np.ndarray], X: Any, codebook: Codebook) -> np.ndarray:
     """Join the results of `function` on each block of rows, on threads if that pays."""
-    blocks = row_blocks(n_rows, codebook.prototypes)
-    work = n_rows * codebook.work_per_row
-    if len(blocks) == 1 and work < _WORK_FOR_BLAS_THREADS:
-        return function(blocks[0])
-    n_jobs = None if work > _WORK_FOR_THREADS else 1
-    return np.concatenate(thread_map(function, blocks, n_jobs))
+    height, work = block_height(codebook.prototypes), X.shape[0] * codebook.work_per_row
+    if X.shape[0] <= height and work < _WORK_FOR_BLAS_THREADS:
+        return function(X)
+    return map_tiles(function, X, height, None if work > _WORK_FOR_THREADS else 1)
 
 
 def closest_prototypes(X: np.ndarray, codebook: Codebook) -> np.ndarray:
-    return map_blocks(lambda rows: closest(squared_distances(X[rows], codebook)), len(X), codebook)
+    return map_blocks(lambda rows: closest(squared_distances(rows, codebook)), X, codebook)
 
 
 def closest(distances: np.ndarray, apart_from: np.ndarray | None = None) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_nnss02._core.jit import jit, readonly
+from sklearn_nnss02._core.products import add_rows
 
 _SPARSE_TILE = 64  # the shortest loop that LLVM vectorises in full
 _Scratch = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -64,7 +65,7 @@ def _multiply_sparse(A: SparseRows, B: SparseRows, place: np.ndarray, out: np.nd
     for first in range(0, len(out), _SPARSE_TILE):
         height = min(_SPARSE_TILE, len(out) - first)
         tile = _spread_rows(A, first, height, place)
-        scratch = total, np.empty(len(tile) + 3, np.uint32), np.empty(len(tile) + 3, out.dtype)
+        scratch = total, np.empty(len(tile), np.uint32), np.empty(len(tile), out.dtype)
         for j in range(out.shape[1]):
             _combine_rows(tile, place, B, j, scratch)
             for i in range(height):
@@ -93,18 +94,12 @@ def _spread_rows(A: SparseRows, first: int, height: int, place: np.ndarray) -> n
 def _combine_rows(
     tile: np.ndarray, place: np.ndarray, B: SparseRows, j: int, scratch: _Scratch
 ) -> None:
-    """Set `scratch.total` to the tile's rows weighted by row j of B, adding four at a time."""
+    """Set `scratch.total` to the tile's rows weighted by row j of B."""
     total, rows, values = scratch
     count = 0
     for entry in range(B.starts[j], B.stops[j]):
         rows[count], values[count] = place[np.uint64(B.columns[entry])], B.data[entry]
         count += rows[count] > 0
-    for k in range(count, count + 3):
-        rows[k] = values[k] = 0
     for i in range(len(total)):
         total[i] = 0
-    for k in range(0, count, 4):
-        a, b, c, d = rows[k], rows[k + 1], rows[k + 2], rows[k + 3]
-        p, q, r, s = values[k], values[k + 1], values[k + 2], values[k + 3]
-        for i in range(len(total)):
-            total[i] += p * tile[a, i] + q * tile[b, i] + r * tile[c, i] + s * tile[d, i]
+    add_rows(tile, rows, values[:count], total)

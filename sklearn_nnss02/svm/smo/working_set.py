@@ -1,10 +1,11 @@
 """One round of decomposition: choose a working set, optimise it, and update every residual."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sklearn_nnss02._core.jit import jit
+from sklearn_nnss02._core.products import add_rows
 from sklearn_nnss02.svm.dual import Dual, extremes, slopes
 from sklearn_nnss02.svm.smo.steps import KernelRows, lay_out, take_steps
 
@@ -91,25 +92,6 @@ def choose_working_set(
     return WorkingSet(members[:count], violation, bias, n_free)
 
 
-@jit(_nrt=False, no_cpython_wrapper=True)
-def _subtract_rows(
-    residual: np.ndarray, values: np.ndarray, slots: np.ndarray, weights: np.ndarray, count: int
-) -> None:
-    """Subtract weighted rows, four to a pass over the residuals."""
-    for k in range(count, count + 3):
-        slots[k], weights[k] = slots[0], 0.0
-    for k in range(0, count, 4):
-        a, b, c, d = (
-            values[slots[k]],
-            values[slots[k + 1]],
-            values[slots[k + 2]],
-            values[slots[k + 3]],
-        )
-        p, q, r, s = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
-        for i in range(len(residual)):
-            residual[i] -= p * a[i] + q * b[i] + r * c[i] + s * d[i]
-
-
 @jit
 def improve(
     dual: Dual,
@@ -129,12 +111,12 @@ def improve(
     for k in range(len(zeros)):
         zeros[k] = 0
     n_steps = take_steps(sub, rows, members, zeros, dual.epsilon, goal, max_steps)
-    slots, changes = np.empty(len(members) + 3, np.intp), np.empty(len(members) + 3)
-    n_changed: Any = np.intp(0)  # a literal 0 would compile `_subtract_rows` twice
+    slots, changes = np.empty(len(members), np.intp), np.empty(len(members))
+    n_changed = 0
     for k in range(len(members)):
         row, value = members[k], sub.beta[sub.place[k]]
-        slots[n_changed], changes[n_changed] = rows.slot[row], value - beta[row]
+        slots[n_changed], changes[n_changed] = rows.slot[row], beta[row] - value
         n_changed += value != beta[row]
         beta[row] = value
-    _subtract_rows(residual, rows.values, slots, changes, n_changed)
+    add_rows(rows.values, slots[:n_changed], changes[:n_changed], residual)
     return n_steps, n_changed

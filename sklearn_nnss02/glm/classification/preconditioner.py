@@ -1,0 +1,169 @@
+"""A cheap stand-in for the inverse Hessian of a large classifier.
+
+It starts as a diagonal, and improves as one rents skis until that has cost their price: a better
+form is computed once the passes since the last one have cost as much.
+"""
+
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_nnss02._core.jit import jit
+from sklearn_nnss02._core.threads import thread_map
+from sklearn_nnss02.glm.classification import hessian
+from sklearn_nnss02.glm.classification.features import Features
+from sklearn_nnss02.glm.classification.passes import THREADED_COST
+from sklearn_nnss02.glm.newton import reciprocal
+from sklearn_nnss02.glm.prior import Curvature
+from sklearn_nnss02.optimize.conjugate_gradient import Operator
+
+# A block is estimated from this many rows a column, which gives its eigenvalues within ±50%.
+_ROWS_PER_COLUMN = 20
+# The blocks may take 400 MB, and one of them under a second, which Ctrl-C has to wait for.
+_MAX_BLOCK_VALUES, _MAX_BLOCK_WIDTH = 5e7, 2500
+# After this many passes the diagonal has proved poor, and the first blocks will repay the most.
+_DIAGONAL_PATIENCE = 80
+# The first blocks save at least this many passes, and expose columns that repeat others.
+_FIRST_CREDIT = 5
+# The passes that repay weighting the moments of sparse columns by the curvature.
+_MOMENTS_PRICE = 8
+# A share of the mean square, which keeps a constant column from amplifying rounding errors.
+_LEAST_VARIANCE = 0.01
+
+
+class Preconditioner:
+    """Its user must `count` the passes that a better one might have saved."""
+
+    def __init__(
+        self, features: Features, weight: np.ndarray, pass_cost: float, is_symmetric: bool
+    ) -> None:
+        self.features, self.weight, self.pass_cost = features, weight, pass_cost
+        self.is_symmetric = is_symmetric
+        self.blocks: np.ndarray | None = None
+        self.offsets, self.squares = features.offsets, features.squares
+        self.settle()
+
+    def count(self, n_passes: int) -> None:
+        self.n_passes += n_passes
+        self.age_of_moments += n_passes
+
+    def settle(self) -> None:
+        """Start counting anew, since few passes are left to save."""
+        self.n_passes = self.age_of_moments = 0
+
+    def at(self, expected: np.ndarray, curvature: Curvature) -> Operator:
+        """Return the operator for the probabilities `expected` and the prior's `curvature`."""
+        self._update_blocks(expected, curvature)
+        if self.blocks is None:
+            by_class = self._diagonal(expected, curvature)
+        else:
+            by_class = partial(_apply_blocks, self.blocks)
+        if len(expected) == 1:
+            return by_class
+        common_inverse = 0.0 if self.is_symmetric else reciprocal(curvature.diagonal())
+
+        def by_contrast(maps: np.ndarray) -> np.ndarray:
+            """Only the prior resists what all classes have in common."""
+            common = maps.sum(axis=0) / len(maps)
+            result = by_class(maps - common)
+            result += common * common_inverse - result.sum(axis=0) / len(maps)
+            return result
+
+        return by_contrast
+
+    def _diagonal(self, expected: np.ndarray, curvature: Curvature) -> Operator:
+        """Return the diagonal that the Hessian would have if the columns were centred."""
+        totals = _total_curvature(expected, self.weight)[:, None]
+        if sparse.issparse(self.features.matrix) and self.age_of_moments >= _MOMENTS_PRICE:
+            self._update_moments(
+                np.abs(expected * (1 - expected)) * self.weight * reciprocal(totals)
+            )
+        offsets, squares = self.offsets, self.squares
+        if offsets is not None:
+            squares = np.maximum(squares - offsets**2, _LEAST_VARIANCE * squares)
+        inverse = reciprocal(totals * squares + curvature.diagonal())
+        return (
+            partial(np.multiply, inverse)
+            if offsets is None
+            else partial(_centred, inverse, offsets)
+        )
+
+    def _update_moments(self, shares: np.ndarray) -> None:
+        """A long document holds most of a word's squared counts, but soon has no curvature."""
+        X, intercept = self.features.matrix, [(0, 0), (0, int(self.features.fit_intercept))]
+        squared = sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape)
+        self.squares = np.pad(np.ascontiguousarray(shares @ squared), intercept, constant_values=1)
+        if self.offsets is not None:
+            self.offsets = np.pad(np.ascontiguousarray(shares @ X), intercept)
+        self.age_of_moments = 0
+
+    def _update_blocks(self, expected: np.ndarray, curvature: Curvature) -> None:
+        n_outputs, width = len(expected), self.features.width
+        n_draws = min(len(self.weight), _ROWS_PER_COLUMN * width)
+        fits = width <= _MAX_BLOCK_WIDTH and n_outputs * width**2 <= _MAX_BLOCK_VALUES
+        price = n_outputs * (hessian.cost(n_draws, width) + 3 * len(self.weight) + 1e5)
+        if self.blocks is None and self.n_passes > _DIAGONAL_PATIENCE:
+            price /= 4
+        savings = max(self.n_passes + 1, _FIRST_CREDIT if self.blocks is None else 0)
+        if fits and savings * self.pass_cost > price:
+            priors = np.broadcast_to(curvature.matrices(width), (n_outputs, width, width))
+            blocks = thread_map(
+                lambda k: hessian.inverse(self._sampled_block(expected[k], n_draws) + priors[k]),
+                range(n_outputs),
+                None if price > THREADED_COST else 1,
+            )
+            self.blocks, self.n_passes = np.array(blocks), 0
+
+    def _sampled_block(self, probability: np.ndarray, n_draws: int) -> np.ndarray:
+        """Estimate one class's block from rows drawn evenly along the cumulative curvature."""
+        part = _total_curvature(probability[None], self.weight)[0] / n_draws
+        rows, masses = _draw_rows(probability, self.weight, part, n_draws)
+        width = self.features.width
+        block = hessian.weighted_gram(self.features.matrix, masses, width, rows)
+        # A rare feature can be missing from the sample, and is then given one typical row.
+        typical = part * self.features.squares
+        block.flat[:: width + 1] += typical * (block.diagonal() < typical)
+        return block
+
+
+def _centred(inverse: np.ndarray, offsets: np.ndarray, maps: np.ndarray) -> np.ndarray:
+    """Multiply by `inverse` in the coordinates of columns from which `offsets` were taken."""
+    result = -maps[:, -1:] * offsets
+    result += maps
+    result *= inverse
+    result[:, -1] -= np.vecdot(result, offsets)
+    return result
+
+
+def _apply_blocks(blocks: np.ndarray, maps: np.ndarray) -> np.ndarray:
+    if blocks.size < 2 * THREADED_COST:
+        return np.matvec(blocks, maps)
+    return np.array(thread_map(lambda k: blocks[k] @ maps[k], range(len(maps))))
+
+
+@jit
+def _total_curvature(expected: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    totals = np.empty(len(expected))
+    for k in range(len(expected)):
+        total = 0.0
+        for i in range(len(weight)):
+            total += weight[i] * abs(expected[k, i] * (1 - expected[k, i]))
+        totals[k] = total
+    return totals
+
+
+@jit
+def _draw_rows(
+    probability: np.ndarray, weight: np.ndarray, part: float, n_draws: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw a row for each `part` of the curvature. Return the rows and what each stands for."""
+    rows, masses = np.empty(n_draws, np.intp), np.empty(n_draws)
+    count, owed = 0, part / 2
+    for i in range(len(weight)):
+        owed += weight[i] * abs(probability[i] * (1 - probability[i]))
+        if owed >= part > 0 and count < n_draws:
+            rows[count], masses[count] = i, np.floor(owed / part) * part
+            owed -= masses[count]
+            count += 1
+    return rows[:count], masses[:count]
