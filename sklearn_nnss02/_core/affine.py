@@ -12,10 +12,11 @@ from sklearn_nnss02._core.tiles import map_tiles
 from sklearn_nnss02._core.validation import check_predict_input, is_finite_number, require_finite
 
 # BLAS first packs its factors, which fewer rows do not repay.
-_FEW_ROWS = 64
+_FEW_ROWS = 8
 # Up to this many multiplications a linear model is left to NumPy, which needs no compilation.
 _SMALL_WORK = 10**5
-_TILE_NANOSECONDS = 6e5  # which repays waking a thread
+# A tile of a linear model repays waking a thread, and packing the weights.
+_TILE_NANOSECONDS, _LEAST_TILE_ROWS = 6e5, 256
 
 
 def is_for_blas(n_in: int, n_out: int) -> bool:
@@ -32,7 +33,8 @@ def affine(X: Any, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
         out = np.tile(bias, (X.shape[0], 1))
         add_sparse_product(*csr_arrays(X, bias.dtype), readonly(weights), out)
         return out
-    if len(X) > _FEW_ROWS and (is_for_blas(*weights.shape) or X.strides[0] < X.strides[1]):
+    is_transposed = X.size > _SMALL_WORK // 10 and X.strides[0] < X.strides[1]
+    if len(X) > _FEW_ROWS and (is_for_blas(*weights.shape) or is_transposed):
         return _by_numpy(X.astype(bias.dtype, copy=False), weights, bias)
     rows = readonly(X, bias.dtype if X.itemsize > bias.itemsize else None)
     return _dense_affine(rows, readonly(weights), readonly(bias))
@@ -53,7 +55,7 @@ def map_affine(
     weights = np.ascontiguousarray(coef.T, np.float64)
     bias = np.full(n_outputs, intercept, np.float64)
     row_nanoseconds = X.size / X.shape[0] * (0.3 + 0.04 * n_outputs) + 2 * n_outputs
-    height = max(int(_TILE_NANOSECONDS / row_nanoseconds), 4 * _FEW_ROWS)
+    height = max(int(_TILE_NANOSECONDS / row_nanoseconds), _LEAST_TILE_ROWS)
     return map_tiles(
         lambda rows: function(rows, affine(rows, weights, bias)),
         X,

@@ -25,6 +25,7 @@ from sklearn_nnss02.glm.regression.permutation import (
     PermutationResult,
     permutation_test,
 )
+from sklearn_nnss02.glm.regression.roots import invert_triangle
 from sklearn_nnss02.objective import Objective
 
 StatType = Literal["t", "F"] | None
@@ -63,7 +64,11 @@ class FittedMaps(MultiOutputMixin, RegressorMixin, BaseGLM):
     def _fitted_uncertainty(self) -> contrasts.Uncertainty:
         if self._uncertainty is None:
             raise ValueError(contrasts.NO_RESIDUALS)
-        return contrasts.Uncertainty(**self._uncertainty)
+        stored = self._uncertainty
+        if stored["inverses"] is None:  # the fit of a table leaves this to the first contrast
+            has_intercept = len(stored["lengths"]) > len(self.scale_)
+            stored["inverses"] = invert_triangle(stored["factor"], has_intercept)[None]
+        return contrasts.Uncertainty(**stored)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the fitted series, of shape (n_scans, n_voxels), nuisance columns included."""

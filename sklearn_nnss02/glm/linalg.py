@@ -1,14 +1,22 @@
 """Linear algebra. Large products go to threads, cut by size alone so that results never vary."""
 
+import ctypes
 import math
+from typing import Literal
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf
+from numba.extending import get_cython_function_address
 
 from sklearn_nnss02._core.threads import thread_map
 
-# Multiplications in about a millisecond, below which a thread is not worth waking.
-_PIECE_COST = 3e7
+# Multiplications in about half a millisecond, below which a thread is not worth waking.
+_PIECE_COST = 1.5e7
+# Reading a value from memory takes as long as this many multiplications.
+_READ_COST = 12
+_INTEGER = ctypes.POINTER(ctypes.c_int)
+_LAPACK_ROUTINE = ctypes.CFUNCTYPE(
+    None, ctypes.c_char_p, _INTEGER, ctypes.c_void_p, _INTEGER, _INTEGER
+)
 
 
 def pieces(length: int, cost: float, most: int) -> list[slice]:
@@ -17,14 +25,15 @@ def pieces(length: int, cost: float, most: int) -> list[slice]:
     return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 
-def gram(matrix: np.ndarray) -> np.ndarray:
-    """Return matrixᵀ·matrix."""
-    n_rows, width = matrix.shape
+def gram(left: np.ndarray, right: np.ndarray | None = None) -> np.ndarray:
+    """Return leftᵀ·right, or leftᵀ·left."""
+    right = left if right is None else right
+    n_rows, width = right.shape
     # Each piece returns a whole result, which must stay small beside the piece itself.
-    parts = pieces(n_rows, matrix.size * width, 2 if n_rows < 32 * width else 8)
+    parts = pieces(n_rows, left.size * (width + _READ_COST), 2 if n_rows < 32 * width else 8)
     if len(parts) == 1:
-        return matrix.T @ matrix
-    total, *others = thread_map(lambda rows: matrix[rows].T @ matrix[rows], parts)
+        return left.T @ right
+    total, *others = thread_map(lambda rows: left[rows].T @ right[rows], parts)
     for other in others:
         total += other
     return total
@@ -32,7 +41,9 @@ def gram(matrix: np.ndarray) -> np.ndarray:
 
 def multiply(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Return left·right."""
-    parts = pieces(len(left), left.size * right.shape[1], 2 if len(left) < 4096 else 8)
+    parts = pieces(
+        len(left), left.size * (right.shape[1] + _READ_COST), 2 if len(left) < 4096 else 8
+    )
     if len(parts) == 1:
         return left @ right
     result = np.empty((len(left), right.shape[1]))
@@ -46,12 +57,36 @@ def median(values: np.ndarray) -> float:
     return float(middle[0] + middle[-1]) / 2 if len(middle) else 1.0
 
 
+def lapack_in_place(name: Literal["dpotrf", "dpotri"], matrix: np.ndarray) -> bool:
+    """Overwrite the lower half of a C-ordered float64 matrix, and tell whether that succeeded.
+
+    SciPy's wrappers of these routines hold Python's lock, so threads could not share them.
+    """
+    assert (matrix.dtype, matrix.flags.carray) == (np.float64, True)
+    routine = _LAPACK_ROUTINE(get_cython_function_address("scipy.linalg.cython_lapack", name))
+    size, info = ctypes.c_int(len(matrix)), ctypes.c_int()
+    routine(b"U", size, matrix.ctypes.data, size, info)
+    return info.value == 0
+
+
+def accurate_factor(kernel: np.ndarray, shift: float = 0.0) -> np.ndarray | None:
+    """Return U with UᵀU = kernel + shift·I, or None if rows that nearly repeat lost their digits.
+
+    Only the upper triangle of the result is U's.
+    """
+    lower, diagonal = kernel.copy(), kernel.diagonal() + shift
+    np.fill_diagonal(lower, diagonal)
+    is_accurate = lapack_in_place("dpotrf", lower) and np.all(
+        lower.diagonal() ** 2 > 1e-8 * diagonal
+    )
+    return lower.T if is_accurate else None
+
+
 def row_triangle(kernel: np.ndarray) -> np.ndarray | None:
-    """Return U with UᵀU = `kernel`, or None if rows that nearly repeat others lost their digits.
+    """Return the whole of the `accurate_factor` U, if there is one.
 
     The rows of Uᵀ have the inner products of the kernel's rows. To a prior that favours no
     direction they are the same data, in no more columns than rows.
     """
-    upper, has_failed = dpotrf(kernel.T)
-    is_accurate = not has_failed and np.all(upper.diagonal() ** 2 > 1e-8 * kernel.diagonal())
-    return upper if is_accurate else None
+    upper = accurate_factor(kernel)
+    return None if upper is None else np.tril(upper.T).T

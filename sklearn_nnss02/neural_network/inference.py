@@ -27,7 +27,7 @@ _TILE_VALUES = 2**17
 # Rows that repay the packing of a layer by BLAS.
 _BLAS_ROWS = 512
 # Multiplications that outweigh starting the threads.
-_THREADED_WORK = 3 * 10**7
+_THREADED_WORK = 15 * 10**6
 
 
 def store_layer(coef: np.ndarray) -> Layer:
@@ -79,6 +79,8 @@ def raw_outputs(
     height = _LANES * max(1, _TILE_VALUES // (_LANES * widest))
     sizes = [X.nnz // n_rows if sparse.issparse(X) else X.shape[1], *map(len, biases)]
     if any(starmap(is_for_blas, pairwise(sizes))) and not isinstance(layers[0], dict):
+        if n_rows < _BLAS_ROWS:  # BLAS's own threads then share the packing
+            return forward(X)
         height = max(height, _BLAS_ROWS)
     if n_rows * sum(starmap(mul, pairwise(sizes))) < _THREADED_WORK:
         return map_tiles(forward, X, height, n_jobs=1)

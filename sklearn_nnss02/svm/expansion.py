@@ -79,7 +79,7 @@ class RoundedExpansion:
 
     def _round(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rounded = np.empty(X.shape, np.float32)
-        _centre_and_scale(readonly(X, np.float64), readonly(self._centre), self._scale, rounded)
+        _centre_and_scale(readonly(X), readonly(self._centre), self._scale, rounded)
         return rounded, np.vecdot(rounded, rounded)
 
     def sums_and_errors(self, X: Any) -> tuple[np.ndarray, np.ndarray]:

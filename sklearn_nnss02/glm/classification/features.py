@@ -75,7 +75,7 @@ class Features:
     def _centre(self, X: np.ndarray, share: np.ndarray) -> None:
         # Measured from the first row, a constant column has a mean and a variance without rounding.
         origin = X[0].astype(np.float64)
-        parts = pieces(len(X), 40 * X.size, 8)
+        parts = pieces(len(X), 20 * X.size, 8)
         moments, reaches = zip(
             *thread_map(lambda rows: _moments(X[rows], origin, share[rows]), parts), strict=True
         )

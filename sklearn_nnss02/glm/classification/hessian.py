@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri
 
 from sklearn_nnss02._core.jit import jit, readonly
 from sklearn_nnss02._core.threads import raise_if_cancelled
 from sklearn_nnss02._core.validation import to_dense
+from sklearn_nnss02.glm.linalg import lapack_in_place
 
 _ROWS_AT_ONCE = 1024
 # Shares of the diagonal that are added, so that redundant columns do not break a factorisation. A
@@ -72,15 +72,15 @@ def own_blocks(hessian: np.ndarray, n_outputs: int) -> np.ndarray:
 
 
 def cholesky(matrix: np.ndarray, jitter: float = _JITTER) -> np.ndarray:
-    """Return the upper factor of a positive semi-definite matrix, whose diagonal is changed."""
-    diagonal = matrix.diagonal()
-    matrix.flat[:: len(matrix) + 1] = np.where(diagonal > 1e-300, diagonal * (1 + jitter), 1.0)
-    factor, has_failed = dpotrf(matrix.T)
-    return cholesky(matrix, 1000 * jitter) if has_failed and jitter < 1 else factor
+    """Return an array whose upper triangle is the factor of a positive semi-definite matrix."""
+    lower, diagonal = matrix.copy(), matrix.diagonal()
+    np.fill_diagonal(lower, np.where(diagonal > 1e-300, diagonal * (1 + jitter), 1.0))
+    is_done = lapack_in_place("dpotrf", lower) or jitter >= 1
+    return lower.T if is_done else cholesky(matrix, 1000 * jitter)
 
 
 def inverse(matrix: np.ndarray) -> np.ndarray:
-    """Return the inverse of a positive semi-definite matrix, whose diagonal is changed."""
-    upper = dpotri(cholesky(matrix, _PRECONDITIONER_JITTER), overwrite_c=True)[0]
-    upper.flat[:: len(upper) + 1] /= 2
-    return upper + upper.T
+    """Return the inverse of a positive semi-definite matrix."""
+    lower = cholesky(matrix, _PRECONDITIONER_JITTER).T
+    lapack_in_place("dpotri", lower)
+    return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)

@@ -4,24 +4,26 @@ With independent rows and no nuisance columns, one Gram matrix gives the same fi
 route, without its orthonormal basis. An ill-conditioned table is left to that route.
 """
 
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from operator import call
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
+from sklearn_nnss02._core.threads import thread_map
 from sklearn_nnss02.glm.evidence import Evidence, maximize_gaussian_evidence
-from sklearn_nnss02.glm.linalg import gram, median, multiply, row_triangle
+from sklearn_nnss02.glm.linalg import accurate_factor, gram, median
 from sklearn_nnss02.glm.regression.contrasts import Uncertainty
-from sklearn_nnss02.glm.regression.design import RANK_TOLERANCE
 from sklearn_nnss02.glm.regression.least_squares import noise_variance, sum_of_squares
 from sklearn_nnss02.glm.regression.maps import GaussianLoss
+from sklearn_nnss02.glm.regression.roots import LEAST_SHARE, find_root
 
-# A column or series that the other columns explain but for this share still keeps ten digits.
-_LEAST_SHARE = 1e-6
-# Below this share, what is left of a column in a Gram matrix may be rounding.
-_NO_SHARE = 1e-13
 # Rows that tell whether the columns lie far from zero.
 _SAMPLE_ROWS = 16
+# Factorising a matrix of more rows repays waking a thread.
+_THREADED_ROWS = 250
 
 Alpha = float | Literal["evidence"]
 
@@ -52,7 +54,7 @@ class _Columns(NamedTuple):
         sample = values[:: 1 + len(values) // _SAMPLE_ROWS]
         if (np.abs(values[0]) > 8 * np.ptp(sample, axis=0)).any():
             values, origin = values - values[0], values[0]
-        return cls(values, origin, np.ones(len(values)) @ values / len(values))
+        return cls(values, origin, gram(values, np.ones((len(values), 1)))[:, 0] / len(values))
 
 
 @np.errstate(all="ignore")  # overflows fail the checks of accuracy
@@ -61,7 +63,7 @@ def fit_table(X: np.ndarray, y: np.ndarray, alpha: Alpha, has_intercept: bool) -
     columns, series = _Columns.of(X, has_intercept), _Columns.of(y, has_intercept)
     squares = sum_of_squares(series.values)
     total = squares - len(y) * series.mean**2
-    if not (total > _LEAST_SHARE**0.5 * squares).all():
+    if not (total > LEAST_SHARE**0.5 * squares).all():
         return None
     if len(X) > X.shape[1] + has_intercept:
         fit = _fit_tall(columns, series, total, alpha, has_intercept)
@@ -83,30 +85,37 @@ def _fit_tall(
     products = gram(X)
     lengths = np.sqrt(products.diagonal())
     products -= n_rows * mean[:, None] * mean
-    root = _root(columns, products, lengths)
+    moments = gram(X, series.values) - n_rows * mean[:, None] * series.mean
+
+    def shrunk(alpha: float, variance: np.ndarray) -> np.ndarray | None:
+        return _solve(
+            products, moments, alpha * variance / _unit(products.diagonal(), variance) ** 2
+        )
+
+    jobs: list[Callable[[], Any]] = [partial(find_root, products, lengths, X, mean)]
+    if len(total) == 1 and alpha != "evidence" and alpha and len(products) > _THREADED_ROWS:
+        jobs.append(partial(shrunk, alpha, np.ones(1)))  # the variance of a lone series cancels
+    root, *early = thread_map(call, jobs)
     if root is None:
         return None
-    factor, inverse = root
-    moments = multiply(series.values.T, X).T - n_rows * mean[:, None] * series.mean
-    coordinates = inverse.T @ moments
-    plain, rss = inverse @ coordinates, total - sum_of_squares(coordinates)
-    dof = n_rows - len(factor) - has_intercept
-    if not (rss > _LEAST_SHARE * total).all():
+    coordinates, plain = root.solve(moments)
+    rss, dof = total - sum_of_squares(coordinates), n_rows - len(root.factor) - has_intercept
+    if not (rss > LEAST_SHARE * total).all():
         rss = sum_of_squares(series.values - series.mean + mean @ plain - X @ plain)
     variance = noise_variance(rss, total, dof, n_rows)
     unit = _unit(products.diagonal(), variance)
     evidence = None
     if alpha == "evidence":
-        evidence = _best_alpha(factor * unit, coordinates, rss, variance, n_rows)
+        evidence = _best_alpha(root.factor * unit, coordinates, rss, variance, n_rows)
         alpha = evidence.alpha
-    coef = _solve(products, moments, alpha * variance / unit**2) if alpha else plain
+    coef = early[0] if early else shrunk(alpha, variance) if alpha else plain
     if coef is None:
         return None
-    if has_intercept:
-        factor, inverse = _with_intercept(factor, inverse, columns.origin + mean, n_rows)
+    factor, inverse = root.with_intercept(columns.origin + mean, n_rows) if has_intercept else root
     lengths, levels = np.sqrt(sum_of_squares(factor)), np.zeros(len(total), np.uint8)
     lengths[lengths == 0] = 1.0
-    uncertainty = Uncertainty(inverse[None], factor, lengths, levels, variance, dof)
+    inverses: Any = None if inverse is None else inverse[None]
+    uncertainty = Uncertainty(inverses, factor, lengths, levels, variance, dof)
     return TableFit(coef.T, plain.T, unit, variance, uncertainty, evidence)
 
 
@@ -118,39 +127,18 @@ def _fit_wide(
     kernel = gram(X.T)
     if has_intercept:
         means = kernel.mean(axis=0)
-        kernel -= means + (means - means.mean())[:, None]
-        kernel += kernel.trace() / kernel.size  # lifts the one direction that centring took
+        # The constant lifts the one direction that centring takes.
+        kernel -= means - (kernel.trace() - means.sum()) / kernel.size
+        kernel -= (means - means.mean())[:, None]
     variance = noise_variance(total, total, 0, len(X))
     unit = _unit(sum_of_squares(X) - len(X) * columns.mean**2, variance)
-    plain = _solve(kernel, y, np.zeros(1))
-    coef = _solve(kernel, y, alpha * variance / unit**2) if alpha else plain
-    if plain is None or coef is None:
+    decays = [np.zeros(1), alpha * variance / unit**2][: 2 if alpha else 1]
+    solved = thread_map(partial(_solve, kernel, y), decays, None if len(X) > _THREADED_ROWS else 1)
+    if solved[0] is None or solved[-1] is None:
         return None
-    coef, plain = (by_row.T @ X - np.outer(by_row.sum(0), columns.mean) for by_row in (coef, plain))
+    by_row = np.hstack([solved[0], solved[-1]])
+    plain, coef = np.vsplit(by_row.T @ X - np.outer(by_row.sum(axis=0), columns.mean), 2)
     return TableFit(coef, plain, unit, variance, None)
-
-
-def _root(
-    columns: _Columns, products: np.ndarray, lengths: np.ndarray
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """Return R with RᵀR = `products`, and its pseudo-inverse for columns of unit length."""
-    lengths = np.where(lengths > 0, lengths, 1.0)
-    scaled = products / lengths / lengths[:, None]
-    upper, pivots, rank, _ = lapack.dpstrf(scaled.T, _NO_SHARE)
-    if not (rank and np.isfinite(scaled).all() and upper[rank - 1, rank - 1] ** 2 > _LEAST_SHARE):
-        return None
-    upper, order = np.triu(upper[:rank]), np.argsort(pivots)
-    inverse = np.zeros(upper.T.shape)
-    inverse[:rank] = lapack.dtrtri(upper[:, :rank])[0]
-    if rank < len(order):  # as where one-hot columns add up to the intercept
-        null = np.eye(len(order))[:, rank:] - inverse @ upper[:, rank:]
-        null = np.linalg.qr(null)[0]
-        weights = null[order] / lengths[:, None]
-        left = multiply(columns.values, weights) - columns.mean @ weights
-        if not sum_of_squares(left).max() < RANK_TOLERANCE**2:
-            return None
-        inverse -= null @ (null.T @ inverse)
-    return upper[:, order] * lengths, inverse[order] / lengths[:, None]
 
 
 def _best_alpha(
@@ -169,17 +157,6 @@ def _best_alpha(
     return maximize_gaussian_evidence(measure, curvatures, 1.0, n_rows * len(rss), normalizer, 1e-6)
 
 
-def _with_intercept(
-    factor: np.ndarray, inverse: np.ndarray, mean: np.ndarray, n_rows: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Extend a root of the centred columns, and its inverse, to the columns and a constant."""
-    wider, wider_inverse = np.zeros((2, len(factor) + 1, len(mean) + 1))
-    wider[0], wider[1:, :-1] = n_rows**0.5 * np.append(mean, 1.0), factor
-    wider_inverse[1:, :-1], wider_inverse[1:, -1] = inverse.T, -mean @ inverse
-    wider_inverse[0, -1] = n_rows**-0.5
-    return wider, wider_inverse.T
-
-
 def _unit(squares: np.ndarray, variance: np.ndarray) -> float:
     """Return what `standard_errors` gives under the ridge prior."""
     return (median(squares[squares > 0]) * median(1 / variance)) ** -0.5
@@ -190,7 +167,5 @@ def _solve(products: np.ndarray, moments: np.ndarray, decay: np.ndarray) -> np.n
     if len(decay) > 1:
         levels = np.zeros(len(decay), np.uint8)
         return GaussianLoss(products[None], moments, levels, 1 / decay).ridge_solution(1.0)
-    shifted = products.copy()
-    shifted.flat[:: len(shifted) + 1] += decay
-    upper = row_triangle(shifted)
+    upper = accurate_factor(products, decay[0])
     return None if upper is None else lapack.dpotrs(upper, moments)[0]
