@@ -89,10 +89,10 @@ class KernelMachine(BaseEstimator):
             self.__dict__.pop("n_features_in_", None)
             self.__dict__.pop("feature_names_in_", None)
             return X, column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
-        X, y = check_fit_input(self, X, y, dtype=np.float64, **self._sparse_option(), **options)
+        X, y = check_fit_input(self, X, y, **self._sparse_option(), **options)
         if self.kernel == "precomputed" and X.shape[0] != X.shape[1]:
             raise ValueError(f"A precomputed kernel must be a square matrix. Got shape {X.shape}.")
-        return canonical(X) if sparse.issparse(X) else X, y
+        return canonical(X) if sparse.issparse(X) else X.astype(np.float64, copy=False), y
 
     def _sparse_option(self) -> dict[str, Any]:
         return {"accept_sparse": False if self.kernel == "precomputed" else "csr"}
@@ -178,7 +178,9 @@ class KernelMachine(BaseEstimator):
             return
         vectors = self.support_vectors_
         is_sparse = sparse.issparse(vectors)
-        coef = combine(vectors if is_sparse else vectors - self._centre)
+        # Each machine's coefficients add up to 0 or it has no centre, so this only saves digits.
+        is_far = self._centre @ self._centre > self._support_norms.min(initial=np.inf)
+        coef = combine(vectors - self._centre if is_far else vectors)
         if known:  # the features are few
             coef = to_dense(coef)
             coef[list(known)] = list(known.values())

@@ -16,7 +16,7 @@ from sklearn_nnss02.svm.kernels.gram import THREADED_NANOSECONDS, Gram
 from sklearn_nnss02.svm.machines import Machines
 from sklearn_nnss02.svm.smo.compiled_rounds import run_rounds
 from sklearn_nnss02.svm.smo.steps import KernelRows, padded
-from sklearn_nnss02.svm.solver import precompute_if_wide, solve
+from sklearn_nnss02.svm.solver import precompute_if_needed, solve
 from sklearn_nnss02.svm.voting import pair_index
 
 _SMALL_CLASS = 320  # rows; for two such classes, the whole matrix costs less than planning does
@@ -54,7 +54,7 @@ def fit_pairs(
 
     unsolved = ~(machines.violation <= settings.aim)
     if unsolved.all():  # the pairs then share their classes' own entries
-        gram = precompute_if_wide(gram, settings)
+        gram = precompute_if_needed(gram, settings)
     if unsolved.any():
         tasks = [
             (pair, a, b)

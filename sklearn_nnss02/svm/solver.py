@@ -18,6 +18,9 @@ _CHUNKS_BEFORE_PRIMAL = 2  # they mend the rounding of a low-rank solution, or n
 _SMALL_PROBLEM = 300  # rows, for which cvxopt needs no first guess
 _SMALL_SUPPORT = 500  # for which cvxopt's exact finish of a hard margin costs little
 _STALLED_STEPS_PER_ROW, _STALLED_STEPS = 5_000, 5_000_000
+# From these on, a pilot fit of every eighth row costs a few hundredths of the whole.
+_PILOT_ROWS, _DEAR_ENTRY_NANOSECONDS, _PILOT_STRIDE, _PILOT_TOL = 800, 6.0, 8, 0.01
+_MOSTLY_SUPPORT = 0.8  # of the pilot's rows; the whole problem then has more than half
 
 
 def solve(gram: Gram, dual: Dual, settings: Settings) -> tuple[Iterate, Quality]:
@@ -50,7 +53,7 @@ def _solve_primal(gram: Gram, dual: Dual, settings: Settings) -> tuple[Iterate, 
 
 
 def _solve_dual(gram: Gram, dual: Dual, settings: Settings) -> tuple[Iterate, Quality]:
-    gram = precompute_if_wide(gram, settings)
+    gram = precompute_if_needed(gram, settings, dual)
     given, dual = dual, _within_precision(dual, gram)
     point = Iterate(np.zeros(len(gram)), dual.target.copy())
     if settings.solver == "cvxopt":
@@ -66,11 +69,27 @@ def _solve_dual(gram: Gram, dual: Dual, settings: Settings) -> tuple[Iterate, Qu
     return point, assess(given, point.beta, point.residual, settings.hard)
 
 
-def precompute_if_wide(gram: Gram, settings: Settings) -> Gram:
-    """With more features than rows, most rows become support vectors and every entry is needed."""
-    if gram.n_features >= len(gram) and 16 * len(gram) ** 2 <= settings.cache_bytes:
+def precompute_if_needed(gram: Gram, settings: Settings, dual: Dual | None = None) -> Gram:
+    """Where most rows become support vectors, the triangle costs less than their rows and checks.
+
+    With more features than rows they do. Otherwise a sample of the `dual` tells.
+    """
+    if 16 * len(gram) ** 2 > settings.cache_bytes:
+        return gram
+    is_wide = gram.n_features >= len(gram)
+    is_dear = len(gram) >= _PILOT_ROWS and gram.entry_nanoseconds > _DEAR_ENTRY_NANOSECONDS
+    if is_wide or (dual and is_dear and not gram.is_linear and _needs_all(gram, dual, settings)):
         return gram.precomputed(settings.n_threads)
     return gram
+
+
+def _needs_all(gram: Gram, dual: Dual, settings: Settings) -> bool:
+    rows = np.arange(0, len(gram), _PILOT_STRIDE)
+    pilot, part = Iterate(np.zeros(len(rows)), dual.target[rows]), gram.take(rows)
+    sample = _within_precision(dual.take(rows), part)
+    smo = Decomposition(part, sample, pilot, settings.cache_bytes, n_threads=1)
+    smo.run(_PILOT_TOL * np.abs(dual.target).max(), 5 * len(rows), lambda: False)
+    return int(np.count_nonzero(pilot.beta)) > _MOSTLY_SUPPORT * len(rows)
 
 
 def _within_precision(dual: Dual, gram: Gram) -> Dual:

@@ -24,6 +24,7 @@ from sklearn_nnss02.svm.kernels.sparse_rows import SparseRows, sparse_products, 
 TILE_ENTRIES = 2**16  # a block of this many stays in the level 2 cache
 THREADED_NANOSECONDS = 4e5  # less work than this does not repay starting threads
 _MAX_COLUMNS = 2048
+_FEW_COLUMNS = 64  # too few to fill the vectors, so that the block is better turned
 _COMPILED_SUMS_ROWS = 4096  # a smaller problem would not repay the compilation
 Rows = np.ndarray | slice
 ALL = slice(None)
@@ -82,13 +83,16 @@ class Gram(ABC):
         require_memory(8 * n**2, "The kernel cache", "Lower cache_size.")
         K = np.empty((n, n))
 
-        def fill(start: int) -> None:
+        def fill(place: tuple[slice, slice]) -> None:
             raise_if_cancelled()
-            rows, columns = slice(start, start + 128), slice(start, n)
-            block = self.block(points.take(rows), points.take(columns))
-            K[rows, columns], K[columns, rows] = block, block.T
+            block = self.block(*map(points.take, place))
+            K[place], K[place[::-1]] = block, block.T
 
-        thread_map(fill, range(0, n, 128), self.threads_for(n * n // 2, n_threads))
+        # BLAS computes a square on the diagonal in half the time, if it comes by itself.
+        strips = [slice(start, start + 128) for start in range(0, n, 128)]
+        places = [(rows, slice(rows.stop, n)) for rows in strips[:-1]]
+        places += [(rows, rows) for rows in strips]
+        thread_map(fill, places, self.threads_for(n * n // 2, n_threads))
         return GivenGram(K)
 
     def dot(
@@ -109,7 +113,7 @@ class Gram(ABC):
             raise_if_cancelled()
             return self._weighted_sums(self.points(tile, weights.dtype.type), columns, weights)
 
-        tiles = _split(rows, 256)
+        tiles = _split(rows, max(256, int(2 * TILE_ENTRIES / (len(weights) + self.width))))
         n_threads = self.threads_for(len(rows) * len(weights), n_threads)
         return np.concatenate(thread_map(multiply, tiles, n_threads))
 
@@ -169,6 +173,8 @@ class DenseGram(Gram):
         return np.concatenate([self.points(part).values @ weights for part in _split(rows, height)])
 
     def _weighted_sums(self, rows: Points, columns: Points, weights: np.ndarray) -> np.ndarray:
+        if len(weights) < _FEW_COLUMNS:
+            return weights @ self.block(columns, rows)
         if len(self) < _COMPILED_SUMS_ROWS:
             return super()._weighted_sums(rows, columns, weights)
         return dense_sums(

@@ -15,7 +15,7 @@ from sklearn_nnss02._core.threads import raise_if_cancelled
 from sklearn_nnss02.svm.dual import Dual, Iterate, extremes, slopes
 from sklearn_nnss02.svm.kernels.functions import float32_error, typed
 from sklearn_nnss02.svm.kernels.gram import DenseGram, Gram
-from sklearn_nnss02.svm.smo.compiled_rounds import run_rounds
+from sklearn_nnss02.svm.smo.compiled_rounds import DenseSource, run_rounds
 from sklearn_nnss02.svm.smo.row_cache import RowCache
 from sklearn_nnss02.svm.smo.steps import MAX_WORKING_SET, padded
 from sklearn_nnss02.svm.smo.working_set import WorkingSet, batch_size, choose_working_set, improve
@@ -23,6 +23,7 @@ from sklearn_nnss02.svm.smo.working_set import WorkingSet, batch_size, choose_wo
 SLOW_STEPS_PER_ROW = 50  # a well-conditioned problem needs far fewer
 # Up to these sizes a round is too short for Python, and too short to share between threads.
 _COMPILED_ROWS, _COMPILED_ROW_NANOSECONDS = 2560, 3e4
+_TINY_ROWS = 64  # for which a check in float64 costs more than float32 saves
 _MAX_REFINEMENTS = 4
 # An entry that costs less than this is quicker to compute again than to put in fresh memory,
 _CHEAP_ENTRY_NANOSECONDS = 1.5
@@ -44,7 +45,7 @@ class Decomposition:
         self.n_free = self.n_admitted = 0
         self.rounding = float32_error(gram.kernel, gram.norms, gram.width)
         self.drift = 0.0  # the weight of rounding errors that later steps do not cancel
-        self._start(np.float32 if self._suits_float32() else np.float64)
+        self._start(np.float32 if len(gram) > _TINY_ROWS and self._suits_float32() else np.float64)
 
     def run(self, tol: float, max_iter: int, should_stop: Callable[[], bool]) -> bool:
         """Go on until the float64 violation is within `tol`, and tell whether it is.
@@ -109,15 +110,19 @@ class Decomposition:
         """Take a small problem as far as a well-conditioned one needs to go."""
         gram, cache, point, n = self.gram, self.cache, self.point, len(self.gram)
         is_small = n <= _COMPILED_ROWS and n * gram.entry_nanoseconds <= _COMPILED_ROW_NANOSECONDS
-        is_dense = isinstance(gram, DenseGram)
-        if is_small and is_dense and cache and cache.capacity == n and self.dtype is np.float32:
+        source: DenseSource | None = None
+        if not (is_small and cache and cache.capacity == n):
+            return
+        if n <= _TINY_ROWS:
+            cache.load(np.arange(n))
+        elif isinstance(gram, DenseGram) and self.dtype is np.float32:
             source = (typed(gram.kernel), *cache.points, cache.clock)
-            limit = min(max_iter, SLOW_STEPS_PER_ROW * n) - point.n_iter
-            n_steps = run_rounds(
-                self.dual, point.beta, point.residual, cache.rows, source, tol, limit
-            )
-            point.n_iter += n_steps
-            self.nanoseconds += n_steps * (100 + n / 8)
+        else:
+            return
+        limit = min(max_iter, SLOW_STEPS_PER_ROW * n) - point.n_iter
+        n_steps = run_rounds(self.dual, point.beta, point.residual, cache.rows, source, tol, limit)
+        point.n_iter += n_steps
+        self.nanoseconds += n_steps * (100 + n / 8)
 
     def _choose(self) -> WorkingSet:
         n = len(self.gram)
