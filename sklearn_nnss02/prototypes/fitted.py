@@ -15,7 +15,7 @@ from sklearn_nnss02.prototypes.inputs import INPUT_RULES
 from sklearn_nnss02.prototypes.metrics.distances import map_blocks, squared_distances
 from sklearn_nnss02.prototypes.problem import Codebook
 from sklearn_nnss02.prototypes.scaling import standardized
-from sklearn_nnss02.prototypes.scores import class_margins
+from sklearn_nnss02.prototypes.scores import best_classes, class_margins
 
 
 class PrototypeModel(OneToOneFeatureMixin, ClassifierMixin, TransformerMixin, BaseEstimator):
@@ -33,8 +33,8 @@ class PrototypeModel(OneToOneFeatureMixin, ClassifierMixin, TransformerMixin, Ba
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the class of the highest score."""
-        best = self._map_scores(X, lambda scores: scores.argmax(axis=0))
-        return self.classes_[best]
+        best = self._map_scores(X, best_classes)
+        return self.classes_.take(best)
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Return each class's score; for two classes, the log odds of the second."""
@@ -106,7 +106,9 @@ class PrototypeModel(OneToOneFeatureMixin, ClassifierMixin, TransformerMixin, Ba
         """Apply `function` to (n_classes, n_rows) blocks of scores."""
 
         def on_block(rows: np.ndarray, codebook: Codebook) -> np.ndarray:
-            margins = class_margins(rows, codebook, len(self.classes_))
-            return function(margins / self.temperature_ + self.class_log_prior_[:, None])
+            scores = class_margins(rows, codebook, len(self.classes_))
+            scores *= 1 / self.temperature_
+            scores += self.class_log_prior_[:, None]
+            return function(scores)
 
         return self._map(X, on_block)

@@ -52,6 +52,17 @@ def _margins(distances: np.ndarray, labels: np.ndarray, n_classes: int) -> np.nd
     return margins
 
 
+@jit
+def best_classes(scores: np.ndarray) -> np.ndarray:
+    """Do ``scores.argmax(axis=0)``, which in NumPy takes as long as the distances."""
+    best, highest = np.zeros(scores.shape[1], np.intp), scores[0].copy()
+    for c in range(1, len(scores)):
+        for i in range(len(best)):
+            best[i] = c if scores[c, i] > highest[i] else best[i]
+            highest[i] = max(highest[i], scores[c, i])
+    return best
+
+
 def fit_sharpness(
     batch: Batch, codebook: Codebook, log_priors: np.ndarray, belief: tuple[float, float]
 ) -> tuple[float, float]:

@@ -19,7 +19,9 @@ _BLOCK_NUMBERS = 2**15
 # Below this many rows a matrix product spends its time on packing the prototypes.
 _MIN_BLOCK_ROWS = 128
 # About a millisecond of multiplications, which repays the start of a thread pool.
-_WORK_FOR_THREADS = 2e7
+_WORK_FOR_THREADS = 1.5e7
+# Each feature and each distance of a row takes, besides, as long as this many.
+_WORK_PER_NUMBER = 40
 # Below this, BLAS stays on one thread without being told.
 _WORK_FOR_BLAS_THREADS = 2**16
 _NO_PROTOTYPE = np.iinfo(np.int64).max
@@ -43,6 +45,7 @@ def map_blocks(function: Callable[[Any], np.ndarray], X: Any, codebook: Codebook
     height, work = block_height(codebook.prototypes), X.shape[0] * codebook.work_per_row
     if X.shape[0] <= height and work < _WORK_FOR_BLAS_THREADS:
         return function(X)
+    work += X.shape[0] * _WORK_PER_NUMBER * sum(codebook.prototypes.shape)
     return map_tiles(function, X, height, None if work > _WORK_FOR_THREADS else 1)
 
 
