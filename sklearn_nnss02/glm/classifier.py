@@ -37,7 +37,7 @@ def _leeway(n_rows: int, n_products: int) -> float:
     if n_rows < 50:
         return 1e-8
     # The last step leaves about a 25th of what it gains, so this still ends within the tolerance.
-    return 25.0 if n_products > 500_000 else 1.0
+    return 25.0 if n_products > 200_000 else 1.0
 
 
 def _allowing_for_outliers(gain: float, alpha: float, reach: float) -> float:

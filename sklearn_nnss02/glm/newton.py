@@ -55,8 +55,13 @@ def rough_step(
     return conjugate_gradient(product, precondition, -gradient, 300, reduction=reduction)
 
 
-def minimize(loss: Loss, prior: Prior, start: np.ndarray, gain: float, max_iter: int) -> Solution:
-    """Descend until a step promises to lower the objective by less than `gain`."""
+def minimize(
+    loss: Loss, prior: Prior, start: np.ndarray, gain: float, max_iter: int, radius: float = np.inf
+) -> Solution:
+    """Descend until a step promises to lower the objective by less than `gain`.
+
+    The loss is nearly quadratic within `radius`, so that a shorter last step needs no check.
+    """
 
     def visit(maps: np.ndarray) -> _Point:
         value, gradient = loss.evaluate(maps)
@@ -71,7 +76,8 @@ def minimize(loss: Loss, prior: Prior, start: np.ndarray, gain: float, max_iter:
         step = loss.newton_step(gradient, curvature)
         promise, last_promise = -0.5 * float(np.vdot(gradient, step)), promise
         if promise <= gain:
-            is_safe = not has_overshot or visit(point.maps + step).value <= point.value + gain
+            is_trusted = not has_overshot and np.vdot(step, step) ** 0.5 <= radius
+            is_safe = is_trusted or visit(point.maps + step).value <= point.value + gain
             return Solution(point.maps + step * is_safe, n_iter, True)
         if not prior.is_convex and last_promise < promise < _TRICKLE * gain:
             return Solution(point.maps, n_iter, True)

@@ -102,15 +102,16 @@ def iterate_lbfgs(
     point: Iterate | None = Iterate(start, float(value), gradient, 0, 1)
     steps, changes = np.empty((2, memory, start.size), start.dtype)
     curvatures, n_pairs = np.empty(memory), 0
+    noise = max(metric.noise, 8 * float(np.finfo(start.dtype).eps))
     while point is not None:
         yield point
         raise_if_cancelled()
         direction = _direction(point.gradient, steps, changes, curvatures, n_pairs, metric)
-        following = _line_search(function, point, direction, metric.noise)
+        following = _line_search(function, point, direction, noise)
         if following is None and n_pairs:  # the memory misleads: try steepest descent
             n_pairs = 0
             direction = _direction(point.gradient, steps, changes, curvatures, n_pairs, metric)
-            following = _line_search(function, point, direction, metric.noise)
+            following = _line_search(function, point, direction, noise)
         if following is not None:
             step, change = following.x - point.x, following.gradient - point.gradient
             if (curvature := step @ change) > 0:
@@ -127,8 +128,7 @@ def _line_search(
     slope = float(origin.gradient @ direction)
     if not -math.inf < slope < 0:
         return None
-    # Values closer than this differ by rounding only.
-    noise = max(noise, 8 * float(np.finfo(direction.dtype).eps)) * abs(origin.value)
+    noise *= abs(origin.value)  # values closer than this differ by rounding only
     low, high, length, best = 0.0, math.inf, 1.0, None
     for trial in range(1, _MAX_TRIALS + 1):
         x = origin.x + length * direction

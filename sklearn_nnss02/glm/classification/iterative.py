@@ -35,29 +35,29 @@ class IterativeSteps:
     ) -> None:
         self.passes = passes.in_float32() if features.suits_float32 else passes
         self.preconditioner = Preconditioner(features, weight, passes.cost, is_symmetric)
-        self.mean_weight = weight.mean()
+        self.mean_weight = float(weight.mean())
         self.shares = weight / self.mean_weight
-        self.reduction = ROUGH
+        self.reduction, self.n_passes = ROUGH, 0
 
     def approach(
         self, labels: np.ndarray, prior: Prior, start: np.ndarray, gain: float
     ) -> np.ndarray:
-        """Return maps that seem within `gain` of the optimum, under a Gaussian prior.
+        """Return maps that seem within `gain` of the optimum, under the ridge prior.
 
         Where few passes are needed, a quasi-Newton method needs half as many as Newton's.
         """
         shape, curvature = start.shape, prior.expand(start)[1]
+        decay = np.broadcast_to(curvature.own, shape).ravel()
         expected = np.empty((len(start), len(labels)))
 
         def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-            self.preconditioner.count(1)
+            self._count_pass()
             # The prior must see the same rounding as the loss, or their sum would be noisy.
-            maps = flat.reshape(shape).astype(self.passes.dtype)
-            value, gradient = self.passes.loss(maps, labels, self.shares, expected)
-            pull = curvature.add_product(maps, np.zeros(shape))
-            gradient *= self.mean_weight
+            maps = flat.astype(self.passes.dtype).astype(np.float64)
+            value, gradient = self.passes.loss(maps.reshape(shape), labels, self.shares, expected)
+            pull, gradient = decay * maps, self.mean_weight * gradient.ravel()
             gradient += pull
-            return self.mean_weight * value + np.vdot(pull, maps) / 2, gradient.ravel()
+            return self.mean_weight * value + 0.5 * float(pull @ maps), gradient
 
         def precondition(flat: np.ndarray) -> np.ndarray:
             return operator(flat.reshape(shape)).ravel()
@@ -90,8 +90,12 @@ class IterativeSteps:
         product = partial(self._product, expected=expected, curvature=curvature)
         return rough_step(product, operator, gradient, self.reduction)
 
-    def _product(self, maps: np.ndarray, expected: np.ndarray, curvature: Curvature) -> np.ndarray:
+    def _count_pass(self) -> None:
+        self.n_passes += 1
         self.preconditioner.count(1)
+
+    def _product(self, maps: np.ndarray, expected: np.ndarray, curvature: Curvature) -> np.ndarray:
+        self._count_pass()
         result = self.passes.curvature(maps, self.shares, expected)
         result *= self.mean_weight
         return curvature.add_product(maps, result)

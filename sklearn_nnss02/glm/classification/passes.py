@@ -91,21 +91,22 @@ class Passes:
         width = maps.shape[1]
         weights = np.zeros((self.n_columns + 1, len(maps)), self.dtype)
         weights[:width] = maps.T
-        is_sparse = isinstance(self.X, SparseRows)
 
         def run(part: tuple[int, int]) -> tuple[float, np.ndarray]:
             raise_if_cancelled()
-            memory = np.zeros(weights.size + VECTOR_BYTES, self.dtype)[: weights.size]
-            result = memory.reshape(weights.shape[::-1], order="F" if is_sparse else "C")
+            if isinstance(self.X, SparseRows):  # with the room that `scatter_row` needs
+                result = np.zeros((len(weights) + VECTOR_BYTES, len(maps)), self.dtype)
+                result = result[: len(weights)].T
+            else:
+                result = np.zeros(weights.shape[::-1], self.dtype)
             return kernel(self.X, *part, self.height, weights, *by_row, result), result
 
-        (value, total), *others = (
-            thread_map(run, self.parts) if len(self.parts) > 1 else [run(self.parts[0])]
-        )
-        for other in others:
+        results = thread_map(run, self.parts) if len(self.parts) > 1 else [run(self.parts[0])]
+        value, total = results[0]
+        for other in results[1:]:
             value += other[0]
             total += other[1]
-        return value, np.ascontiguousarray(total[:, :width], np.float64)
+        return value, total[:, :width].astype(np.float64, order="C")
 
 
 def sparse_rows(X: Any) -> SparseRows:
