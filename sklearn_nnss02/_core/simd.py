@@ -104,6 +104,26 @@ def _procedure(emit: Callable[..., None], *kinds: Any) -> tuple[Any, Callable[..
     return types.void(*kinds), generate
 
 
+def map_in_place(function: Callable[[Any, Any], Any], values: Any) -> Any:
+    """Return the intrinsic that puts a flat array through the vector code that `function` emits."""
+
+    def emit(builder: Any, values: _Array) -> None:
+        lanes, length = 8 * VECTOR_BYTES // values.bits, values.shape[0]
+        index, row = length.type, values.address()
+        n_left = builder.and_(length, index(lanes - 1))
+        n_whole = builder.sub(length, n_left)
+
+        def replace(column: Any, mask: Any) -> None:
+            values.store(function(builder, values.load(row, column, mask)), row, column, mask)
+
+        with cgutils.for_range_slice(builder, index(0), n_whole, index(lanes)) as (column, _):
+            replace(column, _all(lanes))
+        with builder.if_then(cgutils.is_true(builder, n_left)):
+            replace(n_whole, _first(builder, n_left, lanes))
+
+    return _procedure(emit, values)
+
+
 @intrinsic
 def as_matrix(_: Any, flat: Any, start: Any, n_rows: Any, n_columns: Any) -> Any:
     """Return flat[start:] as a borrowed matrix: `reshape`, without its checks and its call."""

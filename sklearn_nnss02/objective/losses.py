@@ -12,11 +12,12 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from sklearn_nnss02._core.jit import jit
-from sklearn_nnss02._core.vectormath import exp
+from sklearn_nnss02._core.vectormath import decay_in_place, exp
 
 SQUARED, ABSOLUTE, HUBER, CAUCHY, POISSON, LOGISTIC, MULTINOMIAL = range(7)
 
-# ln(1 + e) = 2·atanh(e / (2 + e)). For e ≤ 1 each term is a ninth of the last: 17 fill a float64.
+# ln(1 + e) = 2·atanh(e / (2 + e)). For e ≤ 1 each term is a ninth of the last: 17 fill a float64,
+# and half as many a float32.
 _ATANH_TERMS = 17
 
 
@@ -112,12 +113,14 @@ def logistic_loss(
     q: float, raw: np.ndarray, target: np.ndarray, weight: np.ndarray, gradient: np.ndarray
 ) -> float:
     """Do `loss_and_gradient` for `Loss(LOGISTIC, q)`, without compiling the other losses."""
-    total = 0.0
+    total, n_terms = 0.0, _ATANH_TERMS * np.finfo(raw.dtype).bits // 64
     for k in range(raw.shape[0]):
         for i in range(raw.shape[1]):
-            z = np.float64(raw[k, i])
-            small = exp(-abs(z))
-            value = _log1p(small) + ((z if z > 0 else 0.0) - z * target[k, i])
+            gradient[k, i] = -abs(raw[k, i])
+        decay_in_place(gradient[k])
+        for i in range(raw.shape[1]):
+            z, small = np.float64(raw[k, i]), np.float64(gradient[k, i])
+            value = _log1p(small, n_terms) + ((z if z > 0 else 0.0) - z * target[k, i])
             value, damping = _generalise(value, q)
             probability = (1.0 if z > 0 else small) / (1 + small)
             total += weight[i] * value
@@ -140,10 +143,11 @@ def multinomial_loss(
             largest[i] = raw[k, i] if raw[k, i] > largest[i] else largest[i]
     for k in range(n_classes):
         for i in range(n_rows):
-            shifted = raw[k, i] - largest[i]
-            gradient[k, i] = exp(shifted)
-            mass[i] += gradient[k, i]
+            gradient[k, i] = shifted = raw[k, i] - largest[i]
             margin[i] -= shifted * target[k, i]
+        decay_in_place(gradient[k])
+        for i in range(n_rows):
+            mass[i] += gradient[k, i]
     total = 0.0
     factor = largest
     for i in range(n_rows):
@@ -166,12 +170,12 @@ def _generalise(cross_entropy: float, q: float) -> tuple[float, float]:
 
 
 @jit(forceinline=True)
-def _log1p(small: float) -> float:
+def _log1p(small: float, n_terms: int) -> float:
     """Return ln(1 + small) for small in [0, 1]. Unlike libm's, it vectorises."""
     ratio = small / (2 + small)
     # Below 1e-20 the square changes nothing, and could be a slow denormal.
     square = ratio * ratio if ratio > 1e-20 else 0.0
     series = 0.0
-    for k in range(_ATANH_TERMS - 1, -1, -1):
+    for k in range(n_terms - 1, -1, -1):
         series = series * square + 2 / (2 * k + 1)
     return series * ratio

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sklearn_nnss02._core.jit import jit
-from sklearn_nnss02._core.vectormath import exp
+from sklearn_nnss02._core.vectormath import decay_in_place, exp
 
 
 @jit
@@ -23,3 +23,26 @@ def test_exp_is_accurate_and_saturates(dtype, reach):
     assert limits.tiny <= low < 2 * limits.tiny
     assert limits.max / 3 < high < np.inf
     assert np.isnan(undefined)
+
+
+@jit
+def decay(values):
+    decay_in_place(values)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("length", [0, 1, 7, 16, 37])
+def test_decay_changes_only_its_values(length, dtype):
+    memory = np.linspace(-60, 3, length + 2, dtype=dtype)
+    expected = memory.astype(float)
+    expected[1:-1] = np.minimum(np.exp(expected[1:-1]), 1)
+    decay(memory[1:-1])
+    assert_allclose(memory, expected, rtol=2 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_decay_stays_clear_of_denormals_and_keeps_nan(dtype):
+    values, limits = np.array([-np.inf, np.nan], dtype), np.finfo(dtype)
+    decay(values)
+    assert limits.tiny < values[0] * limits.eps < 1e-35
+    assert np.isnan(values[1])

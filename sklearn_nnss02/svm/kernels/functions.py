@@ -7,7 +7,7 @@ import numpy as np
 from numba.extending import overload
 
 from sklearn_nnss02._core.jit import OPTIONS, jit
-from sklearn_nnss02._core.vectormath import exp
+from sklearn_nnss02._core.vectormath import decay_in_place, exp
 
 LINEAR, POLY, RBF, SIGMOID = range(4)
 KINDS = {"linear": LINEAR, "poly": POLY, "rbf": RBF, "sigmoid": SIGMOID}
@@ -51,15 +51,12 @@ def _apply_kernel(kernel: Any, products: Any, row_norms: Any, column_norms: Any)
 def _gaussian(
     kernel: _Gaussian, products: np.ndarray, row_norms: np.ndarray, column_norms: np.ndarray
 ) -> None:
-    real, gamma = products.dtype.type, kernel.gamma
-    # Differences of smaller values would be denormal, which is slow on many processors.
-    floor, zero = real(0.75 * np.log(np.finfo(real).tiny)), real(0)
+    gamma = products.dtype.type(kernel.gamma)
     for i in range(len(products)):
         row, norm = products[i], row_norms[i]
         for j in range(len(row)):
-            exponent = real(gamma) * ((row[j] - norm) + (row[j] - column_norms[j]))
-            exponent = floor if exponent < floor else exponent
-            row[j] = exp(zero if exponent > zero else exponent)
+            row[j] = gamma * ((row[j] - norm) + (row[j] - column_norms[j]))
+        decay_in_place(row)
 
 
 @jit
