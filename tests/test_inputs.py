@@ -67,6 +67,30 @@ def test_non_finite_input_is_refused(estimator):
         output(estimator, X[:2])
 
 
+LARGE_FORMS = [np.asarray, np.asfortranarray, np.float32, pd.DataFrame, pl.DataFrame]
+
+
+@pytest.mark.parametrize("form", LARGE_FORMS)
+def test_many_rows_get_the_outputs_and_checks_of_a_few(estimator, form):
+    """A column that was constant has no weight, but must still be finite."""
+    X, y = data_for(estimator, n_features=12)
+    X[:, 5] = 0
+    expected, many = output(estimator.fit(form(X), y), form(X)), np.tile(X, (1000, 1))
+    assert_allclose(output(estimator, form(many))[-len(X) :], expected, rtol=1e-4, atol=1e-4)
+    for value in [-np.inf] if get_tags(estimator).input_tags.allow_nan else [-np.inf, np.nan]:
+        many[-7, 5] = value
+        with pytest.raises(ValueError, match=r"NaN|infinity"):
+            output(estimator, form(many))
+
+
+def test_a_large_frame_needs_the_fitted_columns_in_their_order(estimator):
+    X, y = data_for(estimator, n_rows=1200)
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    assert estimator.fit(frame, pd.Series(y)).feature_names_in_.tolist() == list("abcd")
+    with pytest.raises(ValueError, match="feature names should match"):
+        output(estimator, frame[list("badc")])
+
+
 DEGENERATE = {
     "constant column": lambda X: np.column_stack([X, np.full(len(X), 7.0)]),
     "duplicated columns": lambda X: np.column_stack([X, X]),

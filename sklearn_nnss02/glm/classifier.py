@@ -94,7 +94,8 @@ class RegularizedGLM(ClassifierMixin, BaseGLM):
         The fit ends once F is estimated to be within ``tol**2`` times the loss of a model without
         features of its minimum. Small problems are solved more exactly.
     max_iter : int, default=200
-        The largest number of Newton steps.
+        The largest number of Newton steps. Under the ridge prior, up to 100 passes of L-BFGS may
+        come first, which are not counted.
 
     Attributes
     ----------

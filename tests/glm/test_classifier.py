@@ -135,6 +135,60 @@ def test_large_problems_end_within_the_tolerance(n_rows, n_features, n_classes, 
     assert excess < 1e-8 * n_rows * np.log(n_classes)
 
 
+def word_counts(n_classes):
+    """Documents of very unequal length, over a vocabulary of which most is never used."""
+    rng = np.random.default_rng(0)
+    y = np.arange(900) % n_classes
+    rates = np.exp(0.5 * rng.normal(size=(n_classes, 2000))) / np.arange(5, 2005)
+    counts = sparse.csr_array(rng.poisson(rng.exponential(12, (900, 1)) * rates[y]).astype(float))
+    return sparse.csr_array((counts.data, 7 * counts.indices, counts.indptr), (900, 14_000)), y
+
+
+def centred(X, y, dtype=np.float64):
+    return (X - X.mean(axis=0)).astype(dtype), y
+
+
+SHAPES = {
+    "wide, with rows at right angles": lambda k: problem(400, 2000, k),
+    "wide float32": lambda k: centred(*problem(400, 2000, k), np.float32),
+    "tall float32": lambda k: centred(*problem(6000, 60, k), np.float32),
+    "word counts": word_counts,
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*[lL]ine [sS]earch")
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_every_route_ends_within_the_tolerance(shape, n_classes, fit_intercept):
+    X, y = SHAPES[shape](n_classes)
+    ours, exact = RegularizedGLM(fit_intercept=fit_intercept).fit(X, y), X.astype(float)
+    peer = exact_peer(1, fit_intercept=fit_intercept).set_params(tol=1e-9).fit(exact, y)
+    best = log_loss(y, peer.predict_proba(exact), normalize=False) + 0.5 * np.sum(peer.coef_**2)
+    assert ours.objective(X, y).total - best < 2e-8 * len(y) * np.log(n_classes)
+    assert_allclose(ours.coef_, peer.coef_, atol=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_exact_step_improves_a_fit_with_outliers_among_correlated_features(seed):
+    rng = np.random.default_rng(seed)
+    X, y = problem(1500, 30, 6)
+    X += 30 * rng.normal(size=(1500, 5)) @ rng.normal(size=(5, 30))
+    X[0] *= 1e3
+    X[1, 2] = 1e6
+    model = RegularizedGLM().fit(X, y)
+    p, rows, decay = (
+        model.predict_proba(X),
+        np.pad(X, [(0, 0), (0, 1)], constant_values=1),
+        [1] * 30,
+    )
+    gradient = ((p - np.eye(6)[y]).T @ rows + np.pad(model.coef_, [(0, 0), (0, 1)])).ravel()
+    spread = p[:, :, None] * (np.eye(6) - p[:, None])
+    hessian = np.einsum("nkl,ni,nj->kilj", spread, rows, rows, optimize=True).reshape(186, 186)
+    hessian += np.diag([*decay, 1e-6] * 6)
+    assert gradient @ np.linalg.solve(hessian, gradient) / 2 < 1e-8 * 1500
+
+
 def test_sparse_rows_may_be_unsorted_repeated_and_widely_indexed():
     X, y = problem(300, 400, 2, density=0.02)
     clean = sparse.csr_array(X[:, ::-1])
@@ -186,6 +240,14 @@ def test_separable_data_and_extreme_alpha(prior, alpha):
         assert model.score(X, y) == 1
     else:
         assert_allclose(model.predict_proba(X), 1 / 3, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_long_last_step_does_not_undo_a_separation(seed):
+    rng = np.random.default_rng(seed)
+    X = sparse.csr_array((rng.normal(size=(60, 120)) * (rng.random((60, 120)) < 0.1)) ** 3)
+    y = np.arange(60) % 2
+    assert RegularizedGLM(0, fit_intercept=False).fit(X, y).objective(X, y).total < 1e-6
 
 
 def test_overflow_is_an_error():

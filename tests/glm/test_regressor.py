@@ -161,6 +161,18 @@ def test_a_wide_table_gets_the_fit_of_the_general_route(fit_intercept, n_distinc
         assert_allclose(getattr(quick, name), getattr(general, name), atol=1e-10)
 
 
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, np.float32])
+@pytest.mark.parametrize("shape", [(700, 300), (300, 700), (40_000, 40)])
+def test_a_table_large_enough_for_threads_is_ridge_regression(shape, form):
+    rng = np.random.default_rng(0)
+    X = rng.integers(9, size=shape).astype(float)
+    y = X[:, 0] + rng.normal(size=len(X))
+    model = RegularizedGLMRegressor(0.5).fit(form(X), y)
+    peer = Ridge(0.5 * model.noise_variance_[0] / model.scale_[0] ** 2).fit(X, y)
+    assert_allclose(model.predict(form(X)), peer.predict(X), atol=1e-9)
+    assert_allclose(model.least_squares_coef_, LinearRegression().fit(X, y).coef_, atol=1e-9)
+
+
 @pytest.mark.parametrize("n_rows", [1, 60])
 def test_many_targets_are_predicted_as_by_least_squares(n_rows):
     rng = np.random.default_rng(0)

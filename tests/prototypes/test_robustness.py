@@ -138,3 +138,14 @@ def test_saving(estimator, iris):
     assert all(name.startswith("sklearn_nnss02") for name in types)
     for copy in pickle.loads(pickle.dumps(estimator)), skops.io.loads(saved, trusted=types):
         assert_array_equal(output(copy, X), expected)
+
+
+@pytest.mark.parametrize("offset", [0, 1e12])
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sparse.csr_array])
+def test_a_large_transform_equals_its_definition(offset, form):
+    X, y = make_classification(30_000, 12, random_state=0)
+    X += offset
+    model = GMLVQ(random_state=0).fit(X[:200], y[:200])
+    X[29_000, 3] = np.nan
+    expected = np.nan_to_num((X - model.mean_) / model.scale_) @ model.components_.T
+    assert_allclose(model.transform(form(X)), expected, atol=1e-11)

@@ -224,3 +224,19 @@ def test_a_linear_hard_margin_on_features_of_any_size():
     target = X[:, :2] @ [1e4, -1e4]
     tube = KernelSVR(kernel="linear", alpha=0).fit(X, target)
     assert np.abs(tube.predict(X) - target).max() == pytest.approx(0.1, abs=1e-6)
+
+
+@pytest.mark.parametrize("separation", [0, 6])
+def test_the_conditions_hold_whether_or_not_the_pilot_finds_mostly_support_vectors(separation):
+    X, y = np.random.default_rng(0).normal(size=(900, 400)), np.arange(900) % 2
+    X[:, :20] += separation * y[:, None]
+    model = KernelSVC().fit(X, y)
+    assert (len(model.support_) > 800) == (separation == 0)
+    assert kkt_violation(model, X, y) < model.tol
+
+
+def test_the_conditions_hold_with_many_rows_and_few_support_vectors():
+    X, y = make_blobs(12_000, 5, centers=2, random_state=0)
+    model = KernelSVC().fit(X, y)
+    assert len(model.support_) < 64
+    assert kkt_violation(model, X, y) < model.tol

@@ -37,7 +37,7 @@ class IterativeSteps:
         self.preconditioner = Preconditioner(features, weight, passes.cost, is_symmetric)
         self.mean_weight = float(weight.mean())
         self.shares = weight / self.mean_weight
-        self.reduction, self.n_passes = ROUGH, 0
+        self.reduction = ROUGH
 
     def approach(
         self, labels: np.ndarray, prior: Prior, start: np.ndarray, gain: float
@@ -51,7 +51,7 @@ class IterativeSteps:
         expected = np.empty((len(start), len(labels)))
 
         def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-            self._count_pass()
+            self.preconditioner.count(1)
             # The prior must see the same rounding as the loss, or their sum would be noisy.
             maps = flat.astype(self.passes.dtype).astype(np.float64)
             value, gradient = self.passes.loss(maps.reshape(shape), labels, self.shares, expected)
@@ -90,12 +90,8 @@ class IterativeSteps:
         product = partial(self._product, expected=expected, curvature=curvature)
         return rough_step(product, operator, gradient, self.reduction)
 
-    def _count_pass(self) -> None:
-        self.n_passes += 1
-        self.preconditioner.count(1)
-
     def _product(self, maps: np.ndarray, expected: np.ndarray, curvature: Curvature) -> np.ndarray:
-        self._count_pass()
+        self.preconditioner.count(1)
         result = self.passes.curvature(maps, self.shares, expected)
         result *= self.mean_weight
         return curvature.add_product(maps, result)

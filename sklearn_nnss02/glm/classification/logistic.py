@@ -21,8 +21,6 @@ _LEAST_VALUES_TO_REUSE = 20_000
 _MAX_SETBACKS = 2
 # Exact steps then take over, if a Hessian takes no more nanoseconds than this.
 _MAX_PRICE = 2e8
-# They also confirm the end of a descent that took more passes than this.
-_MANY_PASSES = 60
 # Where one row's curvature can exceed the prior's by more, L-BFGS strays to where Newton is slow.
 _TAME_RATIO = 1e8
 
@@ -55,20 +53,18 @@ class LogisticLoss:
         # The probabilities at the point last evaluated.
         self.expected = np.empty((n_outputs, len(labels)))
         self._hessian: np.ndarray | None = None
-        self._promise, self._n_setbacks, self._gain = np.inf, 0, 0.0
+        self._promise, self._n_setbacks = np.inf, 0
         self._price = hessian.cost(len(weight), n_outputs * features.width)
         # An iterative step takes a few products, and some setting up.
         self._is_large = self._price > 3 * self.passes.cost + 1.5e5
 
     def minimize(self, prior: Prior, start: np.ndarray, gain: float, max_iter: int) -> Solution:
-        self._promise, self._n_setbacks, self._hessian, self._gain = np.inf, 0, None, gain
+        self._promise, self._n_setbacks, self._hessian = np.inf, 0, None
         # A step shorter than its reciprocal moves no logit by much more than 1.
         longest_row = (self.features.reach + self.features.squares.sum() ** 0.5) or 1.0
         is_tame = self.weight.mean() * longest_row**2 < _TAME_RATIO * prior.alpha
-        if self._is_large:
-            self._iterative.n_passes = 0
-            if prior.is_ridge and is_tame:
-                start = self._iterative.approach(self.labels, prior, start, gain)
+        if self._is_large and prior.is_ridge and is_tame:
+            start = self._iterative.approach(self.labels, prior, start, gain)
         return minimize(self, prior, start, gain, max_iter, 1 / longest_row)
 
     def evaluate(self, maps: np.ndarray) -> tuple[float, np.ndarray]:
@@ -83,8 +79,6 @@ class LogisticLoss:
             step = self._iterative.step(self.expected, gradient, curvature)
             self._promise, before = -0.5 * float(np.vdot(gradient, step)), self._promise
             self._n_setbacks += _MAX_SETBACKS if self._promise <= 0 else self._promise > before
-            if self._promise <= self._gain and self._has_been_hard():
-                self._n_setbacks = _MAX_SETBACKS
             if self._n_setbacks < _MAX_SETBACKS:
                 return step
         if self._price > _MAX_PRICE and self._n_setbacks >= _MAX_SETBACKS:
@@ -99,12 +93,6 @@ class LogisticLoss:
             self.features.matrix, self.expected, self.weight, self.features.width
         )
         return self._direct_step(self._hessian, gradient, curvature)
-
-    def _has_been_hard(self) -> bool:
-        """Tell whether a rough step may overlook much, and an exact one adds little to the time."""
-        n_passes = self._iterative.n_passes
-        budget = min(n_passes * self.passes.cost / 2, _MAX_PRICE)
-        return n_passes > _MANY_PASSES and self._price < budget
 
     def _direct_step(
         self, of_loss: np.ndarray, gradient: np.ndarray, curvature: Curvature

@@ -83,11 +83,9 @@ class Preconditioner:
         if offsets is not None:
             squares = np.maximum(squares - offsets**2, _LEAST_VARIANCE * squares)
         inverse = reciprocal(totals * squares + curvature.diagonal())
-        return (
-            partial(np.multiply, inverse)
-            if offsets is None
-            else partial(_centred, inverse, offsets)
-        )
+        if offsets is None:
+            return partial(np.multiply, inverse)
+        return partial(_centred, inverse, offsets)
 
     def _update_moments(self, shares: np.ndarray) -> None:
         """A long document holds most of a word's squared counts, but soon has no curvature."""
