@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn import datasets
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
@@ -20,6 +21,16 @@ OPENML_IDS = {
     "letter": 6,
     "fashion": 40996,
 }
+
+
+def word_counts(n_rows, n_classes, n_words=30_000, length=120):
+    """Return counts of words drawn from Zipf's law, a tenth of them by topic, and the topics."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(n_classes, size=n_rows)
+    words = (n_words ** rng.random((n_rows, length))).astype(np.int32) - 1
+    words += (rng.random(words.shape) < 0.1) * 50 * (1 + y[:, None])
+    rows = np.repeat(np.arange(n_rows, dtype=np.int32), length)
+    return sparse.csr_matrix((np.ones(words.size), (rows, words.ravel() % n_words))), y
 
 
 class Split(NamedTuple):

@@ -14,11 +14,13 @@ from scipy import ndimage, sparse
 from scipy.sparse.linalg import spsolve
 from sklearn import datasets, linear_model, metrics
 from sklearn.base import clone
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.feature_selection import SelectPercentile
 from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 
+from benchmarks.data import word_counts
 from benchmarks.harness import at_best_thread_count, benchmark, best_time, race
 from sklearn_nnss02 import RegularizedGLM, RegularizedGLMRegressor
 from tests.glm.helpers import block_design, difference_matrix, noise
@@ -324,13 +326,22 @@ def evidence(data):
 def classifier_breadth():
     X, y = classes(5000, 40)
     counts = sparse.random_array((10_000, 30_000), density=0.002, format="csr", rng=0)
+    wide, (words, topics) = classes(500, 5000), word_counts(10_000, 2)
+    few_words, ten_topics = word_counts(5000, 10)
     for case, problem in {
         "5,000 × 40": (X, y),
         "DataFrame": (pd.DataFrame(X).add_prefix("x"), y),
         "float32": (X.astype(np.float32), y),
         "sparse, 10,000 × 30,000": (counts, counts @ np.cos(np.arange(30_000)) > 0),
         "50 rows": classes(50, 10),
-        "5,000 features": classes(500, 5000),
+        "word counts": (words, topics),
+        "tf-idf": (TfidfTransformer().fit_transform(words), topics),
+        "tf-idf, 10 classes": (TfidfTransformer().fit_transform(few_words), ten_topics),
+        "500 × 5,000": wide,
+        "500 × 5,000, float32": (wide[0].astype(np.float32), wide[1]),
+        "1,000 × 400": classes(1000, 400),
+        "2,000 × 3,000": classes(2000, 3000),
+        "10,000 × 200": classes(10_000, 200),
         "200 classes": classes(6000, 50, 200),
         "1% positives": classes(20_000, 40, weights=[0.99]),
         "50,000 × 40": classes(50_000, 40),
@@ -371,6 +382,7 @@ def regressor_breadth():
         (50, 10, 1),
         (5000, 40, 1),
         (50_000, 40, 1),
+        (1500, 1000, 1),
         (500, 5000, 1),
         (500, 20, 2000),
     ):
@@ -382,7 +394,7 @@ def regressor_breadth():
         yield race(
             f"regressor fit, {size}", partial(ours.fit, X, y), {"Ridge": partial(peer.fit, X, y)}
         )
-        if n_targets == 1 and n_features < n_rows:
+        if n_targets == 1 and n_features < 100:
             fit = partial(RegularizedGLMRegressor("evidence").fit, X, y)
             yield race(
                 f"regressor evidence, {size}",
@@ -395,6 +407,15 @@ def regressor_breadth():
             partial(ours.predict, rows),
             {"Ridge": partial(peer.predict, rows)},
         )
+    X, y = datasets.make_regression(20_000, 500, noise=50, random_state=0)
+    for case, rows in {
+        "float64": X,
+        "float32": X.astype("f"),
+        "DataFrame": pd.DataFrame(X),
+    }.items():
+        for method, arguments in {"fit": (rows, y), "predict": (rows,)}.items():
+            own, other = (partial(getattr(model, method), *arguments) for model in (ours, peer))
+            yield race(f"regressor {method}, 20,000 × 500, {case}", own, {"Ridge": other})
     for shape in (10, 10, 5), (64, 64, 20):
         y = noise(np.random.default_rng(0), 100, shape, 0.3).astype(np.float32)
         yield race(
@@ -414,7 +435,8 @@ def breadth(data):
 
     Synthetic data, with every estimator at its defaults. LogisticRegression then stops short of the
     optimum that ours reaches, hence the last column. Ridge computes none of the statistics that our
-    regressor does. In the search with n_jobs=1, most of the peer's time is lost to its own threads.
+    regressor does. On float32 data both peers compute in float32, while our results hold in
+    float64. In the search with n_jobs=1, most of the peer's time is lost to its own threads.
     """
     yield from classifier_breadth()
     yield from regressor_breadth()

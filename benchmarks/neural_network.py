@@ -155,9 +155,9 @@ def race_calls(case, models, method, *arguments):
     return race(case, ours, {"scikit-learn": peer})
 
 
-def fitted_pair(X, y, kind=MLPClassifier):
+def fitted_pair(X, y, kind=MLPClassifier, **options):
     kinds = kind, getattr(reference, kind.__name__)
-    return [k(max_iter=3, random_state=0).fit(X, y) for k in kinds]
+    return [k(max_iter=3, random_state=0, **options).fit(X, y) for k in kinds]
 
 
 @benchmark
@@ -385,6 +385,11 @@ def breadth(data):
                 for kind in (MLPClassifier, reference.MLPClassifier)
             ]
             yield race_calls(f"predict_proba, {case}", models, "predict_proba", split.X_test)
+    X, y, _, _ = single(synthetic(5000, 784))
+    models = fitted_pair(X, y, hidden_layer_sizes=(1000, 500))
+    for n in (16, 100, 5000):
+        case = f"predict_proba, float32, (1000, 500) units, {n:,} rows"
+        yield race_calls(case, models, "predict_proba", X[:n])
     X, y, _, _ = synthetic(5000, n_classes=3)
     forms = {
         "float32": X.astype("f"),

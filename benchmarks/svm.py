@@ -9,17 +9,16 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 import sklearnex.svm
-from scipy import sparse
 from sklearn import svm
 from sklearn.base import is_classifier
-from sklearn.datasets import make_classification
+from sklearn.datasets import make_blobs, make_classification
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 
-from benchmarks.data import OPENML_IDS, Split
+from benchmarks.data import OPENML_IDS, Split, word_counts
 from benchmarks.harness import benchmark, best_time, race
 from sklearn_nnss02 import KernelSVC, KernelSVR
 
@@ -194,14 +193,8 @@ def ill_conditioned(data):
         }
 
 
-def text_like(n_rows, n_classes, n_words=30_000, length=120):
-    """Return tf-idf rows of words drawn from Zipf's law, a tenth of them by topic."""
-    rng = np.random.default_rng(0)
-    y = rng.integers(n_classes, size=n_rows)
-    words = (n_words ** rng.random((n_rows, length))).astype(np.int32) - 1
-    words += (rng.random(words.shape) < 0.1) * 50 * (1 + y[:, None])
-    rows = np.repeat(np.arange(n_rows, dtype=np.int32), length)
-    counts = sparse.csr_matrix((np.ones(words.size), (rows, words.ravel() % n_words)))
+def text_like(n_rows, n_classes):
+    counts, y = word_counts(n_rows, n_classes)
     return held_out(TfidfTransformer().fit_transform(counts), y)
 
 
@@ -281,6 +274,10 @@ def generated(n_rows, n_features=20, n_classes=2, **options):
     )
 
 
+def in_float32(split):
+    return split._replace(X=split.X.astype(np.float32), X_test=split.X_test.astype(np.float32))
+
+
 def race_calls(case, split, method, rows, peers=CLASSIFIERS):
     models = {"ours": KernelSVC, **peers}
     calls = {
@@ -295,16 +292,20 @@ def breadth(data):
     """Other shapes, containers and calls
 
     Generated data, of 3,000 rows, 20 features and 3 classes unless stated. intelex is left out
-    at 200 classes, where it is far slower than libsvm. Target: no row under 1.
+    at 200 classes, where it is far slower than libsvm. On float32 data it computes in float32,
+    while our results hold in float64. Target: no row under 1.
     """
-    usual = generated(3000, n_classes=3)
+    usual, wide = generated(3000, n_classes=3), generated(600, 5000)
     shapes = {
         "50 rows": generated(50),
-        "5,000 features, 600 rows": generated(600, 5000),
+        "5,000 features, 600 rows": wide,
+        "the same in float32": in_float32(wide),
+        "1,000 features, 2,000 rows": generated(2000, 1000),
+        "far apart, 15,000 rows": held_out(*make_blobs(20_000, 5, centers=2, random_state=0)),
         "200 classes": generated(3000, n_classes=200),
         "1% positives, 10,000 rows": generated(10_000, weights=[0.99]),
         "30,000 rows": generated(30_000, class_sep=1.5),
-        "float32": usual._replace(X=usual.X.astype(np.float32)),
+        "float32": in_float32(usual),
         "DataFrame": usual._replace(X=pd.DataFrame(usual.X), X_test=pd.DataFrame(usual.X_test)),
         "sparse": text_like(1600, 3),
     }
@@ -314,11 +315,15 @@ def breadth(data):
         yield race_calls(f"predict, {case}", split, "predict", split.X_test, peers)
     yield race_fits("fit, linear", usual, kernel="linear")
     yield race_fits("fit, sigmoid", usual, kernel="sigmoid")
-    yield race_fits("fit, regression", as_regression(usual), peers=REGRESSORS, ours=KernelSVR)
+    for case, split in {"regression": usual, "regression, 50 rows": shapes["50 rows"]}.items():
+        yield race_fits(f"fit, {case}", as_regression(split), peers=REGRESSORS, ours=KernelSVR)
     given = usual._replace(X=usual.X @ usual.X.T / 100, X_test=usual.X_test @ usual.X.T / 100)
     yield race_fits("fit, precomputed", given, kernel="precomputed")
     yield race_calls("predict, one row", usual, "predict", usual.X_test[:1])
     yield race_calls("decision_function", usual, "decision_function", usual.X_test)
+    single = in_float32(wide)
+    case = "decision_function, 5,000 features, float32"
+    yield race_calls(case, single, "decision_function", single.X_test)
     for n_jobs in (1, 2):
 
         def search(kind, n_jobs=n_jobs):
