@@ -32,25 +32,29 @@ def best_time(work, budget=0.3):
     return min(times), result
 
 
-def at_best_thread_count(work):
+def at_best_thread_count(work, budget=0.3):
     """Time `work` with all threads and, unless it is slow, with one."""
-    timings = [best_time(work)]
+    timings = [best_time(work, budget)]
     if timings[0][0] < 3 and joblib.cpu_count() > 1:
         with threadpool_limits(1):
-            timings.append(best_time(work))
+            timings.append(best_time(work, budget))
     return min(timings, key=lambda timing: timing[0])
 
 
 def race(case, ours, peers, score=None):
     """Return a row that sets `ours()` beside the fastest of `peers`, a dict of named callables.
 
-    `score` maps a callable's result to its quality, outside the timing.
+    `score` maps a callable's result to its quality, outside the timing. A shared machine changes
+    its pace within seconds, so close rivals take turns.
     """
     ours()  # compiles
     seconds, result = at_best_thread_count(ours)
     timings = {name: at_best_thread_count(work) for name, work in peers.items()}
     peer = min(timings, key=lambda name: timings[name][0])
     peer_seconds, peer_result = timings[peer]
+    for _ in range(3 if peer_seconds < min(2 * seconds, 1) else 0):
+        seconds = min(seconds, at_best_thread_count(ours, 0.15)[0])
+        peer_seconds = min(peer_seconds, at_best_thread_count(peers[peer], 0.15)[0])
     row = {
         "case": case,
         "ours (s)": seconds,

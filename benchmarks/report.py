@@ -27,7 +27,8 @@ Ours and the peers run in one process on the same data. A time is the best of re
 calls, each library at its best thread count; a peer that takes more than three seconds runs once,
 with all threads. The speed-up is against the fastest peer, and one below 1 is a loss. The cost of
 the first call is under `Start-up`_. The processor has AVX2 but no AVX-512, and is shared with other
-virtual machines, so a ratio varies by a tenth or more between runs.
+virtual machines, so a single ratio can vary by a third between runs. In most tables, a row under 2
+is therefore timed three more times, both sides in turn.
 
 To repeat a table, install the ``bench`` extra and give its name to the runner::
 
