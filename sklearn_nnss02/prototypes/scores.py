@@ -55,7 +55,9 @@ def _margins(distances: np.ndarray, labels: np.ndarray, n_classes: int) -> np.nd
 @jit
 def best_classes(scores: np.ndarray) -> np.ndarray:
     """Do ``scores.argmax(axis=0)``, which in NumPy takes as long as the distances."""
-    best, highest = np.zeros(scores.shape[1], np.intp), scores[0].copy()
+    best, highest = np.empty(scores.shape[1], np.intp), np.empty(scores.shape[1])
+    for i in range(len(best)):
+        best[i], highest[i] = 0, scores[0, i]
     for c in range(1, len(scores)):
         for i in range(len(best)):
             best[i] = c if scores[c, i] > highest[i] else best[i]

@@ -72,6 +72,12 @@ def test_sparse_rows_with_weights(density):
     fit_both(MLPClassifier, X, y, rng.uniform(0.5, 2, len(y)))
 
 
+def test_a_layer_so_tall_that_it_is_packed():
+    X, y = problem("multiclass", n_features=520)
+    ours, theirs = fit_both(MLPClassifier, X, y, hidden_layer_sizes=(50,), batch_size=60)
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-7)
+
+
 def test_regressor_takes_the_same_steps_on_a_standardised_target():
     X, y = problem("regression")
     ours, theirs = fit_both(MLPRegressor, X, scale(y))

@@ -16,8 +16,9 @@ from sklearn_nnss02.glm.newton import ROUGH, rough_step
 from sklearn_nnss02.glm.prior import Curvature, Prior
 from sklearn_nnss02.optimize.lbfgs import Metric, iterate_lbfgs
 
-# What a careful step leaves of its residual.
-_CLOSE = 1e-3
+# What a careful step leaves of its residual, and what one does after L-BFGS, whose remaining error
+# lies in flat directions.
+_CLOSE, _CONFIRMING = 1e-3, 0.1
 # Shares of the objective: what float32 may hide from its values, and from its slopes.
 _VALUE_NOISE, _SLOPE_NOISE = 3e-7, 1e-11
 # L-BFGS aims at this share of the goal, so that one Newton step usually confirms its result.
@@ -73,6 +74,7 @@ class IterativeSteps:
             drops.append(point.drop)
             if _left_to_gain(drops) < max(_AIM * gain, _SLOPE_NOISE * point.value):
                 self.preconditioner.settle()
+                self.reduction = min(self.reduction, _CONFIRMING)
                 break
             if point.n_evaluations >= _MAX_APPROACH:
                 break
@@ -101,5 +103,6 @@ def _left_to_gain(drops: list[float]) -> float:
     """Continue what the last steps gained as a geometric series."""
     if len(drops) < 5:
         return np.inf
-    earlier, recent = sum(drops[-4:-2]), sum(drops[-2:])
+    span = max(2, len(drops) // 8)  # a slow descent is also an uneven one
+    earlier, recent = sum(drops[-2 * span : -span]), sum(drops[-span:])
     return recent**2 / (earlier - recent) if earlier > recent else 10 * abs(recent)
