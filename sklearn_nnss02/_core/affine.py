@@ -27,17 +27,20 @@ def is_for_blas(n_in: int, n_out: int) -> bool:
 def affine(X: Any, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
     """Return X @ weights + bias in the weights' precision. X is an array or in CSR form.
 
-    The weights are C-ordered, and the shapes must fit.
+    The shapes must fit.
     """
     if not isinstance(X, np.ndarray):
         out = np.tile(bias, (X.shape[0], 1))
         add_sparse_product(*csr_arrays(X, bias.dtype), readonly(weights), out)
         return out
-    is_transposed = X.size > _SMALL_WORK // 10 and X.strides[0] < X.strides[1]
-    if len(X) > _FEW_ROWS and (is_for_blas(*weights.shape) or is_transposed):
-        return _by_numpy(X.astype(bias.dtype, copy=False), weights, bias)
-    rows = readonly(X, bias.dtype if X.itemsize > bias.itemsize else None)
-    return _dense_affine(rows, readonly(weights), readonly(bias))
+    if len(X) > _FEW_ROWS:
+        is_transposed = X.size > _SMALL_WORK // 10 and X.strides[0] < X.strides[1]
+        if is_transposed or is_for_blas(*weights.shape):
+            return _by_numpy(X.astype(bias.dtype, copy=False), weights, bias)
+    rows = np.ascontiguousarray(X, bias.dtype if X.itemsize > bias.itemsize else None)
+    if not rows.flags.writeable:  # a copy is cheaper than a second compilation
+        rows = rows.copy()
+    return _dense_affine(rows, np.ascontiguousarray(weights), bias)
 
 
 def map_affine(

@@ -63,7 +63,7 @@ def check_predict_input(estimator: Any, X: Any, **options: Any) -> Any:
 
 def require_finite(estimator: Any, X: Any) -> None:
     """Make the check that ``ensure_all_finite=False`` left out."""
-    if not is_finite_number(X.data if sparse.issparse(X) else X):
+    if not is_finite_number(X if isinstance(X, np.ndarray) else X.data):
         assert_all_finite(X, estimator_name=type(estimator).__name__, input_name="X")
 
 
