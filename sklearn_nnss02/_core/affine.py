@@ -15,6 +15,7 @@ from sklearn_nnss02._core.validation import check_predict_input, is_finite_numbe
 _FEW_ROWS = 8
 # Up to this many multiplications a linear model is left to NumPy, which needs no compilation.
 _SMALL_WORK = 10**5
+_MANY_OUTPUTS = 500
 # A tile of a linear model repays waking a thread, and packing the weights.
 _TILE_NANOSECONDS, _LEAST_TILE_ROWS = 6e5, 256
 
@@ -53,18 +54,32 @@ def map_affine(
     n_outputs, is_dense = len(coef), isinstance(X, np.ndarray)
     if X.size * n_outputs <= _SMALL_WORK or not (is_dense or n_outputs > 1):
         return function(X, _by_numpy(X, coef.T, intercept))
+    if is_dense and _fans_out(coef):
+        return function(X, _fanned_out(X, coef, intercept))
     if coef.shape[1] != X.shape[1]:  # users may assign coefficients, and kernels check no bounds
         raise ValueError(f"coef_ has {coef.shape[1]} columns, but X has {X.shape[1]}.")
     weights = np.ascontiguousarray(coef.T, np.float64)
     bias = np.full(n_outputs, intercept, np.float64)
     row_nanoseconds = X.size / X.shape[0] * (0.3 + 0.04 * n_outputs) + 2 * n_outputs
     height = max(int(_TILE_NANOSECONDS / row_nanoseconds), _LEAST_TILE_ROWS)
+    if not is_dense:  # a tile of sparse rows would be a copy
+        height = X.shape[0]
     return map_tiles(
-        lambda rows: function(rows, affine(rows, weights, bias)),
-        X,
-        height if is_dense else X.shape[0],  # a tile of sparse rows would be a copy
-        None,
+        lambda rows: function(rows, affine(rows, weights, bias)), X, height, X.shape[0] > height
     )
+
+
+def _fans_out(coef: np.ndarray) -> bool:
+    """Tell whether writing the outputs is most of the work."""
+    return len(coef) > max(_MANY_OUTPUTS, 4 * coef.shape[1])
+
+
+def _fanned_out(X: np.ndarray, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+    if len(X) <= 4 * X.shape[1]:
+        return _by_numpy(X, coef.T, intercept)
+    # Copying both factors costs less than a second pass over their product.
+    bias = np.broadcast_to(intercept, len(coef))
+    return np.column_stack([X, np.ones(len(X))]) @ np.vstack([coef.T, bias])
 
 
 def predict_linear(
@@ -76,14 +91,16 @@ def predict_linear(
     """
 
     def checked(rows: Any, values: np.ndarray) -> np.ndarray:
-        if not is_finite_number(values):
+        if not is_finite_number(rows if is_input_smaller else values):
             require_finite(estimator, rows)
             if not np.isfinite(values).all():
                 raise ValueError("X holds values so large that the model's outputs overflow.")
         return finish(values)
 
     X = check_predict_input(estimator, X, ensure_all_finite=False, **options)
-    return map_affine(checked, X, np.atleast_2d(estimator.coef_), estimator.intercept_)
+    coef = np.atleast_2d(estimator.coef_)
+    is_input_smaller = isinstance(X, np.ndarray) and _fans_out(coef)
+    return map_affine(checked, X, coef, estimator.intercept_)
 
 
 @np.errstate(over="ignore", invalid="ignore")  # callers check the result

@@ -1,4 +1,4 @@
-"""Processor features that numba does not expose: the denormal mode and atomic counters."""
+"""Processor features that numba does not expose: the denormal mode, atomic counters and pauses."""
 
 from typing import Any
 
@@ -10,6 +10,9 @@ from numba.core import cgutils
 intrinsic: Any = extending.intrinsic
 
 IS_X86 = binding.get_process_triple().startswith("x86_64")
+
+# About how long a turn of a loop with `relax` takes.
+SPIN_NANOSECONDS = 20.0 if IS_X86 else 0.5
 
 _MODE = ir.IntType(32)
 _FLUSH_BITS = 0x8040  # MXCSR's flush-to-zero and denormals-are-zero
@@ -56,6 +59,18 @@ def restore_mode(_: Any, mode: Any) -> Any:
 
 
 @intrinsic
+def relax(_: Any) -> Any:
+    """Leave the core to its other thread for a moment. A loop that waits should call this."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if IS_X86:
+            call_llvm(builder, "llvm.x86.sse2.pause", ir.VoidType())
+        return context.get_dummy_value()
+
+    return types.void(), generate
+
+
+@intrinsic
 def increment(_: Any, counter: Any) -> Any:
     """Add one to the int64 counter[0] atomically, and return what it was."""
 
@@ -67,8 +82,19 @@ def increment(_: Any, counter: Any) -> Any:
 
 
 @intrinsic
+def raise_to(_: Any, counter: Any, least: Any) -> Any:
+    """Raise counter[0] atomically to at least `least`, and return what it was."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = context.make_array(counter)(context, builder, values[0]).data
+        return builder.atomic_rmw("max", pointer, values[1], "acq_rel")
+
+    return types.int64(counter, types.int64), generate
+
+
+@intrinsic
 def observe(_: Any, counter: Any) -> Any:
-    """Return counter[0], and see all that other threads wrote before they incremented it."""
+    """Return counter[0], and see all that other threads wrote before they changed it."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = context.make_array(counter)(context, builder, values[0]).data

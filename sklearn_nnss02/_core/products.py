@@ -94,7 +94,32 @@ def apply_weights(rows: np.ndarray, weights: np.ndarray, bias: np.ndarray, out: 
         _multiply_vector(rows, column[0], bias[0], sums[0])
 
 
-@jit(_nrt=False, no_cpython_wrapper=True)
+@jit(no_cpython_wrapper=True)
+def inner_products(rows: np.ndarray, others: np.ndarray, out: np.ndarray) -> None:
+    """Set `out` to rows @ others.T. One factor is turned, and the other read where it lies."""
+    (n_rows, depth), n_others = rows.shape, len(others)
+    if n_rows == 1:
+        _multiply_vector(others, rows[0], out.dtype.type(0), out[0])
+    elif depth * n_rows + 2 * out.size < depth * n_others:
+        flipped = np.empty((n_others, n_rows), out.dtype)
+        _multiply_turned(others, rows, flipped)
+        transpose(flipped, out)
+    else:
+        _multiply_turned(rows, others, out)
+
+
+@jit(no_cpython_wrapper=True)
+def _multiply_turned(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    span, depth = min(TILE_VECTORS * VECTOR_BYTES // out.itemsize, len(right)), left.shape[1]
+    panel = np.empty(span * depth, out.dtype)
+    for column in range(0, len(right), span):
+        first = min(column, len(right) - span)
+        transpose(right[first : first + span], as_matrix(panel, 0, depth, span))
+        strip = as_matrix(panel, -first, depth, span)
+        _multiply(left[:, :], strip, panel[:0], out, column, column + 1)
+
+
+@jit(_nrt=False)
 def add_rows(matrix: np.ndarray, rows: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
     """Add Σ factors[k]·matrix[rows[k]] to `out`, four rows to a pass over it."""
     last, zero = len(factors) - 1, factors.dtype.type(0)

@@ -251,6 +251,7 @@ def transpose_square(_: Any, source: Any, target: Any, row: Any, column: Any) ->
                 for order in (zipped[:SQUARE], zipped[SQUARE:])
             ]
         for i, line in zip(steps, lines, strict=True):
+            line = builder.fpext(line, ir.VectorType(target.real, SQUARE))
             target.store(line, target.address(builder.add(column, i)), row, mask)
 
     return _procedure(emit, source, target, row, column)

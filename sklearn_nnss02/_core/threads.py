@@ -3,11 +3,12 @@
 One BLAS thread makes a result independent of the number of cores.
 """
 
+import math
 import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -18,6 +19,11 @@ from threadpoolctl import OpenBLASController, ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# Multiplications in about half a millisecond, below which a thread is not worth waking.
+_PIECE_COST = 1.5e7
+# Reading a value from memory takes as long as this many multiplications.
+READ_COST = 12
 
 _worker = threading.local()
 
@@ -87,6 +93,16 @@ def serial_blas() -> Iterator[None]:
         _blas_limit.release()
 
 
+@contextmanager
+def default_jobs(n_jobs: int | None) -> Iterator[None]:
+    """Let an estimator's `n_jobs` also bind the parts of its work that are not given it."""
+    outer, _worker.n_jobs = getattr(_worker, "n_jobs", None), n_jobs
+    try:
+        yield
+    finally:
+        _worker.n_jobs = outer
+
+
 def thread_count(n_jobs: int | None = None) -> int:
     """Return how many threads a job may use.
 
@@ -95,6 +111,7 @@ def thread_count(n_jobs: int | None = None) -> int:
     """
     if hasattr(_worker, "cancelled"):
         return 1
+    n_jobs = getattr(_worker, "n_jobs", None) if n_jobs is None else n_jobs
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
     with _blas_limit.lock:
@@ -117,10 +134,21 @@ def thread_map(
         return _map_on_pool(function, items, n_threads)
 
 
+def pieces(length: int, cost: float, most: int) -> list[slice]:
+    """Cut a range for threads, given the number of multiplications that its work is worth."""
+    count = min(2 ** int(math.log2(max(cost / _PIECE_COST, 1))), most)
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
+
+
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """Return the helper threads, which start on demand. A forked `process` gets its own."""
     return ThreadPoolExecutor(max(32, _cpu_count()), "sklearn_nnss02")
+
+
+def start_helper(function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    """Call `function` on a helper thread."""
+    return _pool(os.getpid()).submit(function, *arguments)
 
 
 def _map_on_pool(
@@ -145,7 +173,7 @@ def _map_on_pool(
             del _worker.cancelled
 
     try:
-        helpers = [_pool(os.getpid()).submit(work) for _ in range(n_threads - 1)]
+        helpers = [start_helper(work) for _ in range(n_threads - 1)]
         work()
         wait([helper for helper in helpers if not helper.cancel()])
     finally:

@@ -9,14 +9,19 @@ from sklearn_nnss02._core.threads import serial_blas, thread_map
 
 
 def map_tiles(
-    function: Callable[[Any], np.ndarray], X: Any, height: int, n_jobs: int | None
+    function: Callable[[Any], np.ndarray],
+    X: Any,
+    height: int,
+    is_long: bool = False,
+    n_jobs: int | None = None,
 ) -> np.ndarray:
     """Apply `function` to tiles of at most `height` rows of X, and join the rows that it returns.
 
-    The tiles are of one size and even in number, so that two threads finish together.
+    Work that `is_long` is shared among threads. The tiles are of one size and even in number, so
+    that two threads finish together.
     """
     n_rows = X.shape[0]
-    if n_rows <= height:
+    if n_rows <= (1 if is_long else height):
         with serial_blas():
             return function(X)
     n_tiles = 2 * -(-n_rows // (2 * height))
@@ -29,5 +34,5 @@ def map_tiles(
             joined.append(np.empty((n_rows, *part.shape[1:]), part.dtype))
         joined[0][start : start + height] = part
 
-    thread_map(fill, range(0, n_rows, height), n_jobs)
+    thread_map(fill, range(0, n_rows, height), n_jobs if is_long else 1)
     return joined[0]

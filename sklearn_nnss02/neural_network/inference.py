@@ -82,9 +82,8 @@ def raw_outputs(
         if n_rows < _BLAS_ROWS:  # BLAS's own threads then share the packing
             return forward(X)
         height = max(height, _BLAS_ROWS)
-    if n_rows * sum(starmap(mul, pairwise(sizes))) < _THREADED_WORK:
-        return map_tiles(forward, X, height, n_jobs=1)
-    return map_tiles(forward, X, min(height, -(-n_rows // 2)), n_jobs=None)
+    work = n_rows * sum(starmap(mul, pairwise(sizes)))
+    return map_tiles(forward, X, height, work > _THREADED_WORK)
 
 
 def apply_layer(X: Any, layer: Layer, bias: np.ndarray, kind: int) -> np.ndarray:

@@ -80,20 +80,18 @@ class GMLVQ(GRLVQ):
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Map X to where the learned metric is Euclidean. A missing value counts as the mean."""
         data = self._checked(X, ensure_all_finite=False)
-        coef = self.components_ / self.scale_
-        intercept = -coef @ self.mean_
-        is_near_zero = np.all(np.abs(coef) @ np.abs(self.mean_) < _HARMLESS_OFFSET)
+        coef, height = self.components_ / self.scale_, block_height(self.components_)
 
         def stepwise(rows: Any) -> np.ndarray:
+            assert_all_finite(rows, allow_nan=True, input_name="X")
             return standardized(rows, self.mean_, self.scale_, 0.0) @ self.components_.T
 
         def mended(rows: Any, images: np.ndarray) -> np.ndarray:
-            if is_near_zero and is_finite_number(images):
-                return images
-            assert_all_finite(rows, allow_nan=True, input_name="X")
-            return map_tiles(stepwise, rows, block_height(coef), n_jobs=1)
+            return images if is_finite_number(images) else map_tiles(stepwise, rows, height)
 
-        return map_affine(mended, data, coef, intercept)
+        if np.any(np.abs(coef) @ np.abs(self.mean_) >= _HARMLESS_OFFSET):
+            return map_tiles(stepwise, data, height, data.shape[0] > 4 * height)
+        return map_affine(mended, data, coef, -coef @ self.mean_)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """Return the names of the components: the class's name in lower case, and a number."""

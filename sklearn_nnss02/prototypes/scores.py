@@ -7,7 +7,7 @@ prototype and d that to the closest of all. Its score is margin/temperature + ln
 import numpy as np
 
 from sklearn_nnss02._core.jit import jit
-from sklearn_nnss02.prototypes.metrics.distances import row_blocks, squared_distances
+from sklearn_nnss02.prototypes.metrics.distances import map_blocks, squared_distances
 from sklearn_nnss02.prototypes.problem import Batch, Codebook, resample
 
 # The Gaussian prior on the sharpness, 1/temperature. It decides only where the training rows are
@@ -77,8 +77,7 @@ def fit_sharpness(
 
 
 def all_margins(X: np.ndarray, codebook: Codebook, n_classes: int) -> np.ndarray:
-    blocks = row_blocks(len(X), codebook.prototypes)
-    return np.hstack([class_margins(X[rows], codebook, n_classes) for rows in blocks])
+    return map_blocks(lambda rows: class_margins(rows, codebook, n_classes).T, X, codebook).T
 
 
 def sharpness_of_margins(

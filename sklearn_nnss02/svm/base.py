@@ -1,9 +1,8 @@
-"""What the classifier and the regressor share: the kernel, the settings and the fitted model."""
+"""What the classifier and the regressor share: the parameters, and a fit's start and end."""
 
 import math
 import warnings
 from collections.abc import Callable
-from itertools import accumulate
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -11,7 +10,6 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
-from sklearn.utils.validation import check_is_fitted
 
 from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.params import (
@@ -24,11 +22,9 @@ from sklearn_nnss02._core.params import (
     with_parameters,
 )
 from sklearn_nnss02._core.threads import thread_count
-from sklearn_nnss02._core.validation import check_fit_input, check_predict_input, to_dense
-from sklearn_nnss02.objective import Objective
-from sklearn_nnss02.svm.dual import Settings
-from sklearn_nnss02.svm.expansion import Expansion, group_sums, map_rows
-from sklearn_nnss02.svm.kernels.functions import Kernel
+from sklearn_nnss02._core.validation import check_fit_input, to_dense
+from sklearn_nnss02.svm.dual import TINY_ROWS, Settings
+from sklearn_nnss02.svm.kernels.functions import KINDS
 from sklearn_nnss02.svm.kernels.gram import DenseGram, GivenGram, Gram
 from sklearn_nnss02.svm.kernels.named import named_gram
 from sklearn_nnss02.svm.kernels.sparse_rows import canonical
@@ -40,14 +36,12 @@ Gamma = Literal["scale", "auto"] | NonNegative
 IterationLimit = Annotated[int, Range(-1)]
 SolverName = Literal["auto", "cvxopt", "smo"]
 
-_HARD_MARGIN_TOL = 1e-6
-# Problems this small are solved to rounding, which costs little and makes weights equal repeats.
-_TINY_ROWS, _TINY_TOL = 64, 1e-10
+_HARD_MARGIN_TOL, _TINY_TOL = 1e-6, 1e-10
 
 
 @with_parameters(kw_only=True)
 class KernelMachine(BaseEstimator):
-    """Base class of `KernelSVC` and `KernelSVR`."""
+    """Turns the parameters into a kernel matrix and `Settings`, and stores the solution."""
 
     C: Cost = 1.0
     alpha: NonNegative | None = None
@@ -92,7 +86,9 @@ class KernelMachine(BaseEstimator):
         X, y = check_fit_input(self, X, y, **self._sparse_option(), **options)
         if self.kernel == "precomputed" and X.shape[0] != X.shape[1]:
             raise ValueError(f"A precomputed kernel must be a square matrix. Got shape {X.shape}.")
-        return canonical(X) if sparse.issparse(X) else X.astype(np.float64, copy=False), y
+        if sparse.issparse(X):
+            return canonical(X), y
+        return X if self.kernel in tuple(KINDS) else X.astype(np.float64, copy=False), y
 
     def _sparse_option(self) -> dict[str, Any]:
         return {"accept_sparse": False if self.kernel == "precomputed" else "csr"}
@@ -103,7 +99,7 @@ class KernelMachine(BaseEstimator):
         return Settings(
             solver=self.solver,
             tol=tol,
-            aim=min(tol, _TINY_TOL) if n_rows <= _TINY_ROWS else tol,
+            aim=min(tol, _TINY_TOL) if n_rows <= TINY_ROWS else tol,
             max_iter=2**62 if self.max_iter == -1 else int(self.max_iter),
             hard=hard,
             cache_bytes=self.cache_size * 2.0**20,
@@ -189,78 +185,6 @@ class KernelMachine(BaseEstimator):
             self.intercept_ = self.intercept_ - coef @ self._centre
         self._coef = coef
 
-    def _check_new_data(self, X: Any) -> Any:
-        if callable(self.kernel) and not hasattr(self, "n_features_in_"):
-            check_is_fitted(self)
-            return X
-        return check_predict_input(self, X, **self._sparse_option())
-
-    def _decide(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """Return `finish` of the machines' values on checked X, which have a column per machine."""
-        if self._coef is not None:
-            return self._map_tiles(
-                lambda rows: finish(_finite(to_dense(rows @ self._coef.T) + self.intercept_)), X
-            )
-        sums: Callable[[Any], np.ndarray]
-        if self._kernel_parameters is None:
-            X, sums = self._given_kernel(X), self._given_sums
-        else:
-            sums = self._expansion().sums
-        return self._map_tiles(
-            lambda rows: finish(_finite(self._join(sums(rows)) + self.intercept_)), X
-        )
-
-    def _expansion(self) -> Expansion:
-        return Expansion(
-            Kernel(*self._kernel_parameters), self.support_vectors_, self._centre,
-            self._support_norms, self.dual_coef_.T, self._support_bounds,
-        )  # fmt: skip
-
-    def _given_sums(self, K: np.ndarray) -> np.ndarray:
-        return group_sums(lambda part: K[:, part], len(K), self.dual_coef_.T, self._support_bounds)
-
-    @property
-    def _support_bounds(self) -> np.ndarray:
-        return np.array([0, *accumulate(self.n_support_.tolist())])
-
-    @property
-    def _row_nanoseconds(self) -> float:
-        """Return the rough cost of deciding one row."""
-        if self._coef is not None:
-            return 0.1 * self._coef.size + len(self.intercept_)
-        n_products = self.dual_coef_.size + self.support_vectors_.size
-        return 0.5 * len(self.support_) + 0.02 * n_products + len(self.intercept_)
-
-    def _map_tiles(self, function: Callable[[Any], np.ndarray], X: Any) -> np.ndarray:
-        return map_rows(function, X, self._row_nanoseconds, len(self.intercept_), self.n_jobs)
-
-    def _given_kernel(self, X: Any) -> np.ndarray:
-        """Return the kernel between X and the support vectors."""
-        if self._callable_rows is None:
-            return X.take(self.support_, axis=1)
-        shape = (X.shape[0] if hasattr(X, "shape") else len(X), len(self.support_))
-        return self._call_kernel(X, self._callable_rows, shape) if shape[1] else np.empty(shape)
-
-    def _join(self, sums: np.ndarray) -> np.ndarray:
-        """Turn the sums over each group of support vectors into w·φ(x) for each machine."""
-        return sums[0]
-
-    def _objective(self, loss: float) -> Objective:
-        # The solver's own figure rests partly on float32, but needs no kernel values.
-        is_given = self._kernel_parameters is None or len(self.support_) == 0
-        penalty = (self._squared_norm if is_given else self._exact_squared_norm()) / 2
-        return Objective(float(loss), penalty, float(loss) + penalty / self._cost)
-
-    def _exact_squared_norm(self) -> float:
-        if self._coef is not None:
-            return float((to_dense(self._coef) ** 2).sum())
-        values = self._decide(self.support_vectors_, np.asarray) - self.intercept_
-        return float(np.vdot(self._own_machines(values), self.dual_coef_.T))
-
-    def _own_machines(self, values: np.ndarray) -> np.ndarray:
-        """Keep, of each support vector's values, those of the machines that it is part of."""
-        return values
-
 
 def _is_numeric_table(X: Any) -> bool:
     if sparse.issparse(X):
@@ -275,9 +199,3 @@ def _is_numeric_table(X: Any) -> bool:
 def _take(X: Any, rows: np.ndarray) -> Any:
     """Return rows of what a callable kernel is given: a table, or a list of any objects."""
     return getattr(X, "iloc", X)[rows] if hasattr(X, "shape") else [X[row] for row in rows]
-
-
-def _finite(values: np.ndarray) -> np.ndarray:
-    if not np.isfinite(values).all():
-        raise ValueError("The kernel overflows on X. Scale it as the training data was scaled.")
-    return values

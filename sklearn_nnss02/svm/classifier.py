@@ -15,19 +15,17 @@ from sklearn_nnss02._core.params import ClassWeight, Seed, with_parameters
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import check_sample_weight, encode_classes, weights_of_classes
 from sklearn_nnss02.objective import Objective
-from sklearn_nnss02.svm.base import KernelMachine
 from sklearn_nnss02.svm.docstrings import with_shared_docs
-from sklearn_nnss02.svm.expansion import RoundedExpansion
+from sklearn_nnss02.svm.fitted import FittedMachine
 from sklearn_nnss02.svm.one_vs_one import fit_pairs
 from sklearn_nnss02.svm.voting import class_scores, clear_winners, pair_sums
 
-_FLOAT32_ROWS, _FLOAT32_NANOSECONDS = 128, 3e5  # the least work that repays rounding the model
 _CONFIDENCE = 1 / 3  # of a vote: enough to break a tie, never enough to overturn a vote
 
 
 @with_shared_docs
 @with_parameters(kw_only=True)
-class KernelSVC(ClassifierMixin, KernelMachine):
+class KernelSVC(ClassifierMixin, FittedMachine):
     """Support vector classifier with a soft or hard margin.
 
     For each pair of classes, with f(x) = w·φ(x) + b and y = ±1, it minimises::
@@ -144,7 +142,7 @@ class KernelSVC(ClassifierMixin, KernelMachine):
             For two classes, f(x), which is positive for the second. Otherwise each class's votes
             plus a tie-breaker under 1/3, or with "ovo" each pair's f(x), positive for its first.
         """
-        return self._decide(self._check_new_data(X), self._decision_values)
+        return self._decide_in_kind(self._check_new_data(X), self._decision_values)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the class with the most votes.
@@ -162,11 +160,9 @@ class KernelSVC(ClassifierMixin, KernelMachine):
         X = self._check_new_data(X)
         if not self._repays_float32(X):
             return self.classes_[self._decide(X, self._winners)]
-        winners = self._clear_winners(X)
-        doubtful = np.flatnonzero(winners < 0)
-        if len(doubtful):
-            winners[doubtful] = self._decide(X[doubtful], self._winners)
-        return self.classes_[winners]
+        model = self._rounded_expansion()
+        winners = self._try_float32(X, model, self._clear_winners, self._winners)
+        return self.classes_[winners.astype(np.intp)]
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy.
@@ -233,27 +229,14 @@ class KernelSVC(ClassifierMixin, KernelMachine):
         first, second = np.triu_indices(len(self.classes_), 1)
         return values[(labels == first) | (labels == second)]
 
-    def _repays_float32(self, X: Any) -> bool:
-        is_dense_kernel = self._coef is None and len(self._centre) > 0
-        return (
-            is_dense_kernel
-            and 1e-40 < self.gamma_ < 1e40
-            and X.shape[0] >= _FLOAT32_ROWS
-            and X.shape[0] * self._row_nanoseconds > _FLOAT32_NANOSECONDS
-        )
+    def _clear_winners(
+        self, sums: np.ndarray, row_error: np.ndarray, pair_error: np.ndarray
+    ) -> np.ndarray:
+        winners = clear_winners(sums, self.intercept_, row_error, pair_error)
+        return 1 - winners if len(self.classes_) == 2 else winners  # the second is the positive one
 
-    def _clear_winners(self, X: Any) -> np.ndarray:
-        """Return the winners that float32 is sure to get right, and −1 for the other rows."""
-        sign = -1 if len(self.classes_) == 2 else 1  # back to the first class as the positive one
-        with np.errstate(over="ignore", invalid="ignore"), serial_blas():  # leaves rows in doubt
-            model = RoundedExpansion(self._expansion()._replace(weights=sign * self.dual_coef_.T))
-        intercept, pair_error = sign * self.intercept_, pair_sums(model.mass)[0]
-
-        def decide(rows: Any) -> np.ndarray:
-            sums, row_error = model.sums_and_errors(rows)
-            return clear_winners(sums, intercept, row_error, pair_error)
-
-        return self._map_tiles(decide, X)
+    def _is_clear(self, sums: np.ndarray, row_error: np.ndarray, machine_error: np.ndarray) -> Any:
+        return self._clear_winners(sums, row_error, machine_error) >= 0
 
     def _decision_values(self, values: np.ndarray) -> np.ndarray:
         if len(self.classes_) == 2:

@@ -44,7 +44,7 @@ _ATTRIBUTES = """\
 support_ : ndarray of shape (n_SV,)
     The indices of the support vectors in the X that was given.
 support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)
-    The support vectors. Empty for a precomputed or callable kernel.
+    The support vectors, in float32 if a dense X was. Empty for a precomputed or callable kernel.
 gamma_ : float
     The γ that was used.
 solver_ : str

@@ -14,6 +14,10 @@ import numpy as np
 
 from sklearn_nnss02._core.jit import jit
 
+# Problems this small are solved in float64 and to rounding, which costs little and makes weights
+# equal repeats.
+TINY_ROWS = 64
+
 
 class Dual(NamedTuple):
     target: np.ndarray

@@ -12,16 +12,16 @@ from sklearn_nnss02._core.params import NonNegative, with_parameters
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import check_sample_weight
 from sklearn_nnss02.objective import Objective
-from sklearn_nnss02.svm.base import KernelMachine
 from sklearn_nnss02.svm.docstrings import with_shared_docs
 from sklearn_nnss02.svm.dual import Dual
+from sklearn_nnss02.svm.fitted import FittedMachine
 from sklearn_nnss02.svm.machines import Machines
 from sklearn_nnss02.svm.solver import solve
 
 
 @with_shared_docs
 @with_parameters(kw_only=True)
-class KernelSVR(RegressorMixin, KernelMachine):
+class KernelSVR(RegressorMixin, FittedMachine):
     """Support vector regressor with an ε-insensitive tube.
 
     With f(x) = w·φ(x) + b, it minimises::
@@ -118,7 +118,7 @@ class KernelSVR(RegressorMixin, KernelMachine):
         ndarray of shape (n_samples,)
             The predictions.
         """
-        return self._decide(self._check_new_data(X), np.ravel)
+        return self._decide_in_kind(self._check_new_data(X), np.ravel)
 
     def objective(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Objective:
         """Return the ε-insensitive loss L, R = ½‖w‖² and F = L + α·R.

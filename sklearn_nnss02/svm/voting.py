@@ -18,9 +18,9 @@ def pair_index(a: int, b: int, n_classes: int) -> int:
 def clear_winners(
     sums: np.ndarray, intercept: np.ndarray, row_error: np.ndarray, pair_error: np.ndarray
 ) -> np.ndarray:
-    """Return the class that beats every other by more than the error, or −1 if none does."""
+    """Return the class that beats every other by more than the error, or NaN if none does."""
     n_classes = len(sums)
-    winners = np.empty(len(row_error), np.intp)
+    winners = np.empty(len(row_error))
     for i in range(len(winners)):
         best = 0
         for b in range(1, n_classes):
@@ -36,7 +36,7 @@ def clear_winners(
                 pair = pair_index(a, b, n_classes)
                 value = sums[a, i, b - 1] + sums[b, i, a] + intercept[pair]
                 if not row_error[i] * pair_error[pair] < (value if a == best else -value) < np.inf:
-                    winners[i] = -1
+                    winners[i] = np.nan
     return winners
 
 

@@ -33,6 +33,22 @@ def test_product_of_every_overhang_writes_only_its_output(narrow, dtype):
         assert (buffer[[0, -1]] == 777).all()
 
 
+@jit
+def inner_products(rows, others, out):
+    products.inner_products(rows, others, out)
+
+
+@pytest.mark.parametrize(("narrow", "dtype"), [("f4", "f4"), ("f4", "f8"), ("f8", "f8")])
+def test_inner_products_whichever_factor_is_turned(narrow, dtype):
+    rng = np.random.default_rng(0)
+    for n_rows, depth, n_others in product((1, 2, 9, 25, 50), (1, 7, 70), (1, 3, 13, 49, 130)):
+        rows, others = rng.integers(-9, 9, (n_rows, depth)), rng.integers(-9, 9, (n_others, depth))
+        buffer = np.full((n_rows + 2, n_others), 777, dtype)
+        inner_products(rows.astype(dtype), others.astype(narrow), buffer[1:-1])
+        assert_array_equal(buffer[1:-1], rows @ others.T)
+        assert (buffer[[0, -1]] == 777).all()
+
+
 @DTYPES
 @pytest.mark.parametrize("shape", [(1, 9), (7, 30), (8, 8), (9, 23), (40, 17)])
 def test_transpose(shape, dtype):
@@ -88,10 +104,11 @@ def test_affine_on_every_route(shape, form, dtype):
 
 
 @pytest.mark.parametrize("n_rows", [1, 10, 11, 21, 99])
-def test_tiles_are_no_higher_than_asked_and_keep_their_order(n_rows):
+@pytest.mark.parametrize("is_long", [False, True])
+def test_tiles_are_no_higher_than_asked_and_keep_their_order(n_rows, is_long):
     def doubled(rows):
         assert 0 < len(rows) <= 10
         return 2 * rows
 
     X = np.arange(3 * n_rows).reshape(n_rows, 3)
-    assert_array_equal(map_tiles(doubled, X, 10, n_jobs=2), 2 * X)
+    assert_array_equal(map_tiles(doubled, X, 10, is_long, n_jobs=2), 2 * X)

@@ -5,7 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from sklearn_nnss02._core.threads import raise_if_cancelled, serial_blas, thread_count, thread_map
+from sklearn_nnss02._core.threads import (
+    default_jobs,
+    raise_if_cancelled,
+    serial_blas,
+    thread_count,
+    thread_map,
+)
 
 
 def most_blas_threads():
@@ -26,6 +32,13 @@ def test_overlapping_holders_in_different_threads_restore_blas():
 def test_thread_count_follows_the_users_limit():
     with threadpool_limits(1):
         assert (thread_count(), thread_count(-1), thread_count(3)) == (1, 1, 3)
+
+
+def test_default_jobs_stand_for_none_while_they_last():
+    with threadpool_limits(1):
+        with default_jobs(3):
+            assert (thread_count(), thread_count(1), thread_count(-1)) == (3, 1, 1)
+        assert thread_count() == 1
 
 
 def test_map_keeps_the_order_and_does_not_nest_pools():

@@ -46,7 +46,7 @@ def map_blocks(function: Callable[[Any], np.ndarray], X: Any, codebook: Codebook
     if X.shape[0] <= height and work < _WORK_FOR_BLAS_THREADS:
         return function(X)
     work += X.shape[0] * _WORK_PER_NUMBER * sum(codebook.prototypes.shape)
-    return map_tiles(function, X, height, None if work > _WORK_FOR_THREADS else 1)
+    return map_tiles(function, X, height, work > _WORK_FOR_THREADS)
 
 
 def closest_prototypes(X: np.ndarray, codebook: Codebook) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from numba.extending import overload
 
 from sklearn_nnss02._core.jit import OPTIONS, jit
+from sklearn_nnss02._core.products import inner_products
 from sklearn_nnss02._core.vectormath import decay_in_place, exp
 
 LINEAR, POLY, RBF, SIGMOID = range(4)
@@ -110,8 +111,8 @@ def dense_sums(
     One call covers many tiles, so that threads seldom meet at Python's lock.
     """
     n, n_outputs = len(X), weights.shape[1]
-    width = max(_TILE_COLUMNS, _TILE_COLUMNS**2 // (4 * n))
-    sums = np.empty((len(bounds) - 1, n, n_outputs), X.dtype)
+    width = max(_TILE_COLUMNS, _TILE_COLUMNS**2 // (4 * n), min(X.shape[1] // 2, 4 * _TILE_COLUMNS))
+    sums = np.empty((len(bounds) - 1, n, n_outputs))
     memory, term = np.empty(n * width, X.dtype), np.empty((n, n_outputs), X.dtype)
     for group in range(len(sums)):
         total = sums[group].reshape(-1)
@@ -120,7 +121,7 @@ def dense_sums(
         for start in range(bounds[group], bounds[group + 1], width):
             stop = min(start + width, bounds[group + 1])
             block = memory[: n * (stop - start)].reshape(n, stop - start)
-            np.dot(X, vectors[start:stop].T, block)
+            inner_products(X, vectors[start:stop], block)
             apply_kernel(kernel, block, norms, vector_norms[start:stop])
             _add_product(block, weights[start:stop], term, total)
     return sums

@@ -178,8 +178,8 @@ class DenseGram(Gram):
         if len(self) < _COMPILED_SUMS_ROWS:
             return super()._weighted_sums(rows, columns, weights)
         return dense_sums(
-            typed(self.kernel), *rows, readonly(columns.values), readonly(columns.norms),
-            readonly(weights[:, None]), np.array([0, len(weights)]),
+            typed(self.kernel), *map(readonly, (*rows, *columns, weights[:, None])),
+            np.array([0, len(weights)]),
         ).ravel()  # fmt: skip
 
     @property

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_nnss02._core.jit import readonly
+from sklearn_nnss02._core.products import add_rows
 from sklearn_nnss02.svm.kernels.functions import KINDS, LINEAR, RBF, Kernel
 from sklearn_nnss02.svm.kernels.gram import DenseGram, Gram, SparseGram, squared_distances
 from sklearn_nnss02.svm.kernels.sparse_rows import sparse_norms
@@ -21,12 +22,13 @@ def named_gram(
 ) -> tuple[Gram, float]:
     """Return the kernel matrix of X, and γ as a number."""
     share = weight / weight.sum()
-    mean, kind = share @ X, KINDS[name]
+    kind = KINDS[name]
     if sparse.issparse(X):
-        norms = sparse_norms(X)
+        mean, norms = share @ X, sparse_norms(X)
         spread = share @ norms - mean @ mean
     else:
-        X = readonly(X)
+        X, mean = readonly(X), np.zeros(X.shape[1])
+        add_rows(X, np.arange(len(X)), share, mean)
         norms = squared_distances(X, mean)
         spread = share @ norms
     gamma = _resolve_gamma(gamma, spread, mean)
@@ -38,7 +40,7 @@ def named_gram(
         # Moving the origin leaves a Gaussian kernel alone, and a bias absorbs it in a linear one.
         has_outliers = norms.max() > min(_FAR_ROW, len(norms) / 3) * spread
         if gamma * spread > _WIDE_SPREAD if kind == RBF else has_outliers:
-            mean = np.median(X[weight > 0], axis=0, overwrite_input=True)
+            mean = np.median(X[weight > 0].astype(float, copy=False), axis=0, overwrite_input=True)
             norms = squared_distances(X, mean)
         gram = DenseGram(kernel, X, mean, norms)
     else:

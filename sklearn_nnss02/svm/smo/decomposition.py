@@ -12,7 +12,7 @@ import numpy as np
 
 from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.threads import raise_if_cancelled
-from sklearn_nnss02.svm.dual import Dual, Iterate, extremes, slopes
+from sklearn_nnss02.svm.dual import TINY_ROWS, Dual, Iterate, extremes, slopes
 from sklearn_nnss02.svm.kernels.functions import float32_error, typed
 from sklearn_nnss02.svm.kernels.gram import DenseGram, Gram
 from sklearn_nnss02.svm.smo.compiled_rounds import DenseSource, run_rounds
@@ -23,7 +23,6 @@ from sklearn_nnss02.svm.smo.working_set import WorkingSet, batch_size, choose_wo
 SLOW_STEPS_PER_ROW = 50  # a well-conditioned problem needs far fewer
 # Up to these sizes a round is too short for Python, and too short to share between threads.
 _COMPILED_ROWS, _COMPILED_ROW_NANOSECONDS = 2560, 3e4
-_TINY_ROWS = 64  # for which a check in float64 costs more than float32 saves
 _MAX_REFINEMENTS = 4
 # An entry that costs less than this is quicker to compute again than to put in fresh memory,
 _CHEAP_ENTRY_NANOSECONDS = 1.5
@@ -45,7 +44,7 @@ class Decomposition:
         self.n_free = self.n_admitted = 0
         self.rounding = float32_error(gram.kernel, gram.norms, gram.width)
         self.drift = 0.0  # the weight of rounding errors that later steps do not cancel
-        self._start(np.float32 if len(gram) > _TINY_ROWS and self._suits_float32() else np.float64)
+        self._start(np.float32 if len(gram) > TINY_ROWS and self._suits_float32() else np.float64)
 
     def run(self, tol: float, max_iter: int, should_stop: Callable[[], bool]) -> bool:
         """Go on until the float64 violation is within `tol`, and tell whether it is.
@@ -113,7 +112,7 @@ class Decomposition:
         source: DenseSource | None = None
         if not (is_small and cache and cache.capacity == n):
             return
-        if n <= _TINY_ROWS:
+        if n <= TINY_ROWS:
             cache.load(np.arange(n))
         elif isinstance(gram, DenseGram) and self.dtype is np.float32:
             source = (typed(gram.kernel), *cache.points, cache.clock)
