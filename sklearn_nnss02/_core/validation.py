@@ -30,11 +30,11 @@ def check_fit_input(estimator: Any, X: Any, y: Any, **options: Any) -> tuple[Any
 
 
 def check_design(estimator: Any, X: Any) -> np.ndarray:
-    """Do `check_fit_input` for a dense float64 X whose target is checked elsewhere."""
+    """Do `check_fit_input` for a dense X whose target is checked elsewhere."""
     if (values := _plain_values(X, {"dtype": FLOATS})) is not None:
         _record_width(estimator, X)
-        return values.astype(np.float64, copy=False)
-    return validate_data(estimator, X, dtype=np.float64)
+        return values
+    return validate_data(estimator, X, dtype=FLOATS)
 
 
 def _record_width(estimator: Any, X: Any, reset: bool = True) -> None:

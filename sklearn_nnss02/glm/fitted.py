@@ -72,15 +72,8 @@ class FittedMaps(MultiOutputMixin, RegressorMixin, BaseGLM):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the fitted series, of shape (n_scans, n_voxels), nuisance columns included."""
-        shape = np.shape(vars(self).get("coef_", ()))  # before a fit, either route says so
-        if len(shape) < 2 or shape[0] <= 4 * shape[1]:
-            return predict_linear(self, X, np.ravel if len(shape) < 2 else np.asarray)
-        design = check_predict_input(self, X)
-        if len(design) <= 4 * design.shape[1]:
-            return design @ self.coef_.T + self.intercept_
-        # Copying both factors costs less than a second pass over their product.
-        with_ones = np.column_stack([design, np.ones(len(design))])
-        return with_ones @ np.vstack([self.coef_.T, self.intercept_])
+        is_vector = np.ndim(vars(self).get("coef_", ())) < 2  # before a fit, the next line says so
+        return predict_linear(self, X, np.ravel if is_vector else np.asarray)
 
     def _check_data(self, X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         design = np.ascontiguousarray(check_predict_input(self, X), dtype=np.float64)

@@ -7,6 +7,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from sklearn_nnss02._core.jit import jit
+from sklearn_nnss02._core.threads import pieces, thread_map
+
+_EDGE_COST = 30  # in multiplications
 
 
 class Graph(NamedTuple):
@@ -31,7 +34,16 @@ class Graph(NamedTuple):
 
     def add_laplacian(self, weights: np.ndarray, maps: np.ndarray, result: np.ndarray) -> None:
         """Add Laplacian·maps to `result`. Edge `weights` have one row for all maps, or one each."""
-        _add_laplacian(self.heads, self.tails, weights, maps, result)
+
+        def add(part: slice) -> None:
+            own = weights if len(weights) == 1 else weights[part]
+            _add_laplacian(self.heads, self.tails, own, maps[part], result[part])
+
+        parts = pieces(len(maps), _EDGE_COST * len(maps) * len(self.heads), min(len(maps), 8))
+        if len(parts) == 1:
+            _add_laplacian(self.heads, self.tails, weights, maps, result)
+        else:
+            thread_map(add, parts)
 
     def without(self, voxels: np.ndarray) -> "Graph":
         """Cut every edge of the voxels that are marked True."""

@@ -1,28 +1,21 @@
 """Linear algebra. Large products go to threads, cut by size alone so that results never vary."""
 
 import ctypes
-import math
 from typing import Literal
 
 import numpy as np
 from numba.extending import get_cython_function_address
+from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
-from sklearn_nnss02._core.threads import thread_map
+from sklearn_nnss02._core.threads import READ_COST, pieces, thread_map
+from sklearn_nnss02.glm.newton import reciprocal
 
-# Multiplications in about half a millisecond, below which a thread is not worth waking.
-_PIECE_COST = 1.5e7
-# Reading a value from memory takes as long as this many multiplications.
-_READ_COST = 12
+# Columns whose lengths differ by this factor leave a Gram matrix's small eigenvalues eight digits.
+_MAX_SPREAD = 1e4
 _INTEGER = ctypes.POINTER(ctypes.c_int)
 _LAPACK_ROUTINE = ctypes.CFUNCTYPE(
     None, ctypes.c_char_p, _INTEGER, ctypes.c_void_p, _INTEGER, _INTEGER
 )
-
-
-def pieces(length: int, cost: float, most: int) -> list[slice]:
-    """Cut a range for threads, given the number of multiplications that its work is worth."""
-    count = min(2 ** int(math.log2(max(cost / _PIECE_COST, 1))), most)
-    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 
 def gram(left: np.ndarray, right: np.ndarray | None = None) -> np.ndarray:
@@ -30,7 +23,8 @@ def gram(left: np.ndarray, right: np.ndarray | None = None) -> np.ndarray:
     right = left if right is None else right
     n_rows, width = right.shape
     # Each piece returns a whole result, which must stay small beside the piece itself.
-    parts = pieces(n_rows, left.size * (width + _READ_COST), 2 if n_rows < 32 * width else 8)
+    cost = left.size * width + max(left.size, right.size) * READ_COST
+    parts = pieces(n_rows, cost, 2 if n_rows < 32 * width else 8)
     if len(parts) == 1:
         return left.T @ right
     total, *others = thread_map(lambda rows: left[rows].T @ right[rows], parts)
@@ -42,11 +36,11 @@ def gram(left: np.ndarray, right: np.ndarray | None = None) -> np.ndarray:
 def multiply(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Return left·right."""
     parts = pieces(
-        len(left), left.size * (right.shape[1] + _READ_COST), 2 if len(left) < 4096 else 8
+        len(left), left.size * (right.shape[1] + READ_COST), 2 if len(left) < 4096 else 8
     )
     if len(parts) == 1:
         return left @ right
-    result = np.empty((len(left), right.shape[1]))
+    result = np.empty((len(left), right.shape[1]), np.result_type(left, right))
     thread_map(lambda rows: np.matmul(left[rows], right, out=result[rows]), parts)
     return result
 
@@ -57,15 +51,30 @@ def median(values: np.ndarray) -> float:
     return float(middle[0] + middle[-1]) / 2 if len(middle) else 1.0
 
 
-def lapack_in_place(name: Literal["dpotrf", "dpotri"], matrix: np.ndarray) -> bool:
-    """Overwrite the lower half of a C-ordered float64 matrix, and tell whether that succeeded.
+def gram_spectra(grams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the eigenvalues and eigenvectors of a stack of Gram matrices."""
+    lengths = np.sqrt(np.abs(np.einsum("lkk->lk", grams)))[:, None, :]
+    if lengths.max(initial=0.0) <= _MAX_SPREAD * lengths.min(initial=np.inf):
+        values, vectors = np.linalg.eigh(grams)
+        return np.maximum(values, 0.0), vectors
+    # Small eigenvalues would drown in the rounding of large ones. A root spans half the range.
+    factors = reciprocal(lengths)
+    values, vectors = np.linalg.eigh(grams * factors * factors.mT)
+    roots = np.sqrt(np.maximum(values, 0.0))[..., None] * vectors.mT * lengths
+    _, values, directions = np.linalg.svd(roots)
+    return values**2, directions.mT
+
+
+def lapack_in_place(name: Literal["potrf", "potri"], matrix: np.ndarray) -> bool:
+    """Overwrite the lower half of a C-ordered matrix, and tell whether that succeeded.
 
     SciPy's wrappers of these routines hold Python's lock, so threads could not share them.
     """
-    assert (matrix.dtype, matrix.flags.carray) == (np.float64, True)
-    routine = _LAPACK_ROUTINE(get_cython_function_address("scipy.linalg.cython_lapack", name))
+    assert matrix.flags.carray
+    prefix = {"f": "s", "d": "d"}[matrix.dtype.char]
+    address = get_cython_function_address("scipy.linalg.cython_lapack", prefix + name)
     size, info = ctypes.c_int(len(matrix)), ctypes.c_int()
-    routine(b"U", size, matrix.ctypes.data, size, info)
+    _LAPACK_ROUTINE(address)(b"U", size, matrix.ctypes.data, size, info)
     return info.value == 0
 
 
@@ -76,10 +85,19 @@ def accurate_factor(kernel: np.ndarray, shift: float = 0.0) -> np.ndarray | None
     """
     lower, diagonal = kernel.copy(), kernel.diagonal() + shift
     np.fill_diagonal(lower, diagonal)
-    is_accurate = lapack_in_place("dpotrf", lower) and np.all(
-        lower.diagonal() ** 2 > 1e-8 * diagonal
-    )
+    least = np.finfo(kernel.dtype).eps ** 0.5 * diagonal  # half of the digits
+    is_accurate = lapack_in_place("potrf", lower) and np.all(lower.diagonal() ** 2 > least)
     return lower.T if is_accurate else None
+
+
+def substitute(upper: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Solve UᵀU·x = b in the precision of U, and return x in float64."""
+    if b.size > len(b):
+        solution = get_lapack_funcs("potrs", [upper])(upper, b)[0]
+    else:  # which potrs would pack the factor for
+        solve = get_blas_funcs("trsv", [upper])
+        solution = solve(upper, solve(upper, b.ravel(), trans=1)).reshape(b.shape)
+    return solution.astype(np.float64, order="C", copy=False)
 
 
 def row_triangle(kernel: np.ndarray) -> np.ndarray | None:

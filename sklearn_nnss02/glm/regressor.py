@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from sklearn_nnss02._core.fitting import fit_method, forget_fit
 from sklearn_nnss02._core.params import Jobs, NonNegative, PositiveCount, Range, with_parameters
-from sklearn_nnss02._core.threads import serial_blas
+from sklearn_nnss02._core.threads import default_jobs, serial_blas
 from sklearn_nnss02._core.validation import check_design
 from sklearn_nnss02.glm.fitted import FittedMaps
 from sklearn_nnss02.glm.linalg import median
@@ -172,20 +172,18 @@ class RegularizedGLMRegressor(FittedMaps):
         matrix = check_design(self, X)
         series, is_vector = check_series(y, len(matrix))
         voxels, is_ar1 = 0 if is_vector else slice(None), self._is_ar1(runs, scans)
-        with serial_blas():
+        with serial_blas(), default_jobs(self.n_jobs):
             prior, graph = self._make_prior(series.shape[1], self.alpha)
             is_plain = prior.is_ridge and self.nuisance is None and runs is None and scans is None
             if is_plain and not is_ar1 and (table := self._fit_table(matrix, series)):
                 self._store_table(table, voxels)
                 return self
-            design = self._design(np.ascontiguousarray(matrix), runs, scans)
-            ar1 = estimate_ar1(design, series, graph, self.n_jobs) if is_ar1 else None
+            design = self._design(np.ascontiguousarray(matrix, np.float64), runs, scans)
+            ar1 = estimate_ar1(design, series, graph) if is_ar1 else None
             self.ar1_ = np.zeros(series.shape[1]) if ar1 is None else ar1
             folds = make_folds(design.gaps, self.cv) if self.alpha == "cv" else []
             n_images = filtering.count_noise_images(prior, len(series))
-            fit = fit_least_squares(
-                design, series, ar1, folds=folds, n_images=n_images, n_jobs=self.n_jobs
-            )
+            fit = fit_least_squares(design, series, ar1, folds=folds, n_images=n_images)
             coef = self._regularize(fit, prior.without(fit.constant))
         self.constant_, self.noise_variance_ = fit.constant, fit.variance * ~fit.constant
         self._store(coef, fit.coef, contrasts.uncertainty_of(fit) if design.dof else None, voxels)
@@ -222,7 +220,7 @@ class RegularizedGLMRegressor(FittedMaps):
             return fit.with_penalized(fit.coef[:, fit.design.penalized] * ~fit.constant[:, None])
         problem = MapProblem(fit, units, prior.is_ridge)
         if self.alpha == "cv":
-            search = cross_validate(problem, prior, self.max_iter, self.n_jobs)
+            search = cross_validate(problem, prior, self.max_iter)
             self.alpha_, self.alphas_, self.cv_errors_ = search
         elif self.alpha == "evidence":
             # As in BayesianRidge, the intercept takes no degree of freedom from the noise.
@@ -230,7 +228,7 @@ class RegularizedGLMRegressor(FittedMaps):
             self._store_evidence(maximize_map_evidence(problem, prior, n_rows))
         prior = replace(prior, alpha=self.alpha_)
         if prior.is_gaussian and fit.design.dof:
-            self._filter = filtering.measure_filter(fit, prior, self.n_jobs)._asdict()
+            self._filter = filtering.measure_filter(fit, prior)._asdict()
         solution = fit_maps(problem.loss, prior, self.tol, self.max_iter)
         self._store_progress(solution)
         return fit.with_penalized(problem.weights(solution.maps))

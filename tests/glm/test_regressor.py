@@ -169,14 +169,54 @@ def test_a_table_large_enough_for_threads_is_ridge_regression(shape, form):
     y = X[:, 0] + rng.normal(size=len(X))
     model = RegularizedGLMRegressor(0.5).fit(form(X), y)
     peer = Ridge(0.5 * model.noise_variance_[0] / model.scale_[0] ** 2).fit(X, y)
-    assert_allclose(model.predict(form(X)), peer.predict(X), atol=1e-9)
-    assert_allclose(model.least_squares_coef_, LinearRegression().fit(X, y).coef_, atol=1e-9)
+    atol = 1e-5 if form is np.float32 else 1e-9
+    assert_allclose(model.predict(form(X)), peer.predict(X), atol=atol)
+    assert_allclose(model.least_squares_coef_, LinearRegression().fit(X, y).coef_, atol=atol)
+
+
+@pytest.mark.parametrize("shape", [(900, 300), (300, 900)])
+@pytest.mark.parametrize("noises", [[1, 1.1, 1.5], [1e-3, 1, 1e3]])
+def test_each_series_of_a_large_table_gets_its_own_decay(shape, noises):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=shape), rng.normal(size=(shape[0], 3)) * noises
+    model = RegularizedGLMRegressor(0.5).fit(X, y)
+    peer = Ridge(0.5 * model.noise_variance_ / model.scale_[0] ** 2, solver="svd").fit(X, y)
+    assert_allclose(model.coef_.T / noises, peer.coef_.T / noises, atol=1e-11)
+
+
+ROUNDED_TABLES = {
+    **TABLES,
+    "tiny": lambda X: 1e-22 * X,
+    "huge": lambda X: 1e22 * X,
+    "random walks": lambda X: X.cumsum(axis=1),
+    "one factor": lambda X: X[:, :1] + 0.01 * X,
+    "an outlier": lambda X: X * np.where(np.arange(len(X)) == 7, 1e6, 1)[:, None],
+}
+
+
+@pytest.mark.parametrize("table", ROUNDED_TABLES)
+@pytest.mark.parametrize("shape", [(2500, 150), (250, 900)])
+@pytest.mark.parametrize(("alpha", "n_targets", "level"), [(1, 1, 1), (1e-3, 3, 1e-2), (0, 1, 1)])
+def test_a_large_float32_table_gets_the_fit_of_its_float64_copy(
+    table, shape, alpha, n_targets, level
+):
+    rng = np.random.default_rng(0)
+    X = ROUNDED_TABLES[table](rng.normal(size=shape)).astype(np.float32)
+    signal = X[:, 5:25].astype(float).sum(axis=1, keepdims=True)
+    y = 7 + signal / signal.std() + level * rng.normal(size=(len(X), n_targets))
+    rough, exact = (RegularizedGLMRegressor(alpha).fit(X.astype(dtype), y) for dtype in "fd")
+    assert rough.coef_.dtype == np.float64
+    assert_allclose(rough.predict(X), exact.predict(X), atol=1e-4)
+    assert_allclose(rough.noise_variance_, exact.noise_variance_, rtol=1e-4)
+    if len(X) > X.shape[1] and table != "nearly repeated":
+        ours, expected = (each.contrast(np.eye(X.shape[1])[6]) for each in (rough, exact))
+        assert_allclose(ours.stat, expected.stat, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("n_rows", [1, 60])
 def test_many_targets_are_predicted_as_by_least_squares(n_rows):
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(60, 3)), rng.normal(size=(60, 40)) + np.arange(40)
+    X, y = rng.normal(size=(60, 3)), rng.normal(size=(60, 600)) + np.arange(600)
     expected = LinearRegression().fit(X, y).predict(X[:n_rows])
     assert_allclose(RegularizedGLMRegressor(0).fit(X, y).predict(X[:n_rows]), expected)
 

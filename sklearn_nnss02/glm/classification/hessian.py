@@ -75,12 +75,12 @@ def cholesky(matrix: np.ndarray, jitter: float = _JITTER) -> np.ndarray:
     """Return an array whose upper triangle is the factor of a positive semi-definite matrix."""
     lower, diagonal = matrix.copy(), matrix.diagonal()
     np.fill_diagonal(lower, np.where(diagonal > 1e-300, diagonal * (1 + jitter), 1.0))
-    is_done = lapack_in_place("dpotrf", lower) or jitter >= 1
+    is_done = lapack_in_place("potrf", lower) or jitter >= 1
     return lower.T if is_done else cholesky(matrix, 1000 * jitter)
 
 
 def inverse(matrix: np.ndarray) -> np.ndarray:
     """Return the inverse of a positive semi-definite matrix."""
     lower = cholesky(matrix, _PRECONDITIONER_JITTER).T
-    lapack_in_place("dpotri", lower)
+    lapack_in_place("potri", lower)
     return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)

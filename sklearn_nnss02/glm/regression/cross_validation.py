@@ -59,14 +59,14 @@ class _Fold:
 
 
 def cross_validate(
-    problem: MapProblem, prior: Prior, max_iter: int, n_jobs: int | None
+    problem: MapProblem, prior: Prior, max_iter: int
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """Return the best α, the values tried, and their mean squared standardised errors."""
     fit = problem.fit
     parts = [
         _Fold(problem, *fold) for fold in zip(fit.fold_bases, fit.fold_coordinates, strict=True)
     ]
-    n_jobs = n_jobs if problem.loss.pull.size > 10_000 else 1
+    n_jobs = None if problem.loss.pull.size > 10_000 else 1
     losses: dict[int, float] = {}
 
     def loss_at(step: int) -> float:

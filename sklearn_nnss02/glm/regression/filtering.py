@@ -60,7 +60,7 @@ def ridge_filter(precision: np.ndarray, alpha: float, dof: float) -> Filter:
     return Filter(precision, (precision / (precision + alpha)) ** 2, dof, None)
 
 
-def measure_filter(fit: LeastSquares, prior: Prior, n_jobs: int | None) -> Filter:
+def measure_filter(fit: LeastSquares, prior: Prior) -> Filter:
     """Find out what the prior does to the noise."""
     by_level = np.square(fit.roots * standard_errors(fit, False)).sum(axis=(1, 2))
     precision = by_level[fit.levels] * fit.precision / max(int(fit.roots[0].any(axis=0).sum()), 1)
@@ -77,7 +77,7 @@ def measure_filter(fit: LeastSquares, prior: Prior, n_jobs: int | None) -> Filte
 
     stretches = range(0, n_images, STRETCH)
     sums = np.sum(
-        thread_map(moments, stretches, n_jobs if len(own) > 2000 else 1), axis=0, dtype=float
+        thread_map(moments, stretches, None if len(own) > 2000 else 1), axis=0, dtype=float
     )
     # Satterthwaite's degrees of freedom for a random subspace of the residuals.
     image_dof = 1 / (1 / n_images + 1 / dof - 1 / n_rows)

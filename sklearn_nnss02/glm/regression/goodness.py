@@ -23,7 +23,7 @@ def residuals(design: Design, series: np.ndarray, coef: np.ndarray) -> np.ndarra
     def fill(white: WhiteDesign, voxels: np.ndarray) -> None:
         result[:, voxels[0] : voxels[-1] + 1] = _residuals(white, series, coef, voxels)
 
-    for_each_chunk(fill, *split_by_level(design, np.zeros(len(coef))), len(series), None)
+    for_each_chunk(fill, *split_by_level(design, np.zeros(len(coef))), len(series))
     return result
 
 
@@ -35,7 +35,7 @@ def whitened_rss(
     def fill(white: WhiteDesign, voxels: np.ndarray) -> None:
         result[voxels] = sum_of_squares(_residuals(white, series, coef, voxels))
 
-    for_each_chunk(fill, *split_by_level(design, ar1), len(series), None)
+    for_each_chunk(fill, *split_by_level(design, ar1), len(series))
     return result
 
 
@@ -58,5 +58,5 @@ def r2(design: Design, series: np.ndarray, coef: np.ndarray, partial: bool) -> n
         varies = total > ROUNDING * size
         result[voxels] = varies * (1 - sum_of_squares(errors) / np.where(varies, total, 1.0))
 
-    for_each_chunk(fill, *split_by_level(design, np.zeros(len(coef))), len(series), None)
+    for_each_chunk(fill, *split_by_level(design, np.zeros(len(coef))), len(series))
     return result

@@ -86,7 +86,7 @@ def for_each_chunk(
     designs: list[WhiteDesign],
     levels: np.ndarray,
     n_rows: int,
-    n_jobs: int | None,
+    n_jobs: int | None = None,
 ) -> None:
     """Call `work(design, voxels)` on chunks of voxels that share a level."""
     width = max(_CHUNK_VALUES // n_rows, 64)
@@ -117,9 +117,7 @@ def noise_variance(rss: np.ndarray, total: np.ndarray, dof: int, n_rows: int) ->
     return np.maximum(rss, _NOISE_FLOOR * total) / dof if dof else total / n_rows
 
 
-def estimate_ar1(
-    design: Design, series: np.ndarray, graph: Graph | None, n_jobs: int | None
-) -> np.ndarray:
+def estimate_ar1(design: Design, series: np.ndarray, graph: Graph | None) -> np.ndarray:
     """Return each voxel's AR(1) coefficient."""
     observed = np.full(series.shape[1], np.nan)
     if not design.has_autocorrelation:
@@ -132,7 +130,7 @@ def estimate_ar1(
         rss[rss <= ROUNDING * explained] = np.nan
         observed[voxels] = lag_one_products(residuals, design.gaps) / rss
 
-    for_each_chunk(measure, *split_by_level(design, np.zeros_like(observed)), len(series), n_jobs)
+    for_each_chunk(measure, *split_by_level(design, np.zeros_like(observed)), len(series))
     return pooled_ar1(observed, design.expected_autocorrelation, design.dof, graph)
 
 
@@ -143,7 +141,6 @@ def fit_least_squares(
     *,
     folds: list[np.ndarray],
     n_images: int,
-    n_jobs: int | None,
 ) -> LeastSquares:
     """Fit every voxel, with white noise if `ar1` is None.
 
@@ -194,7 +191,7 @@ def fit_least_squares(
             fit.noise_images[voxels] = images.T
 
     with np.errstate(over="ignore", invalid="ignore"):
-        for_each_chunk(fit_chunk, designs, levels, n_rows, n_jobs)
+        for_each_chunk(fit_chunk, designs, levels, n_rows)
     if not np.isfinite(fit.rss + sum_of_squares(fit.coordinates)).all():
         raise ValueError("y holds values whose squares overflow. Scale it.")
     return fit

@@ -1,13 +1,13 @@
 """The most probable maps of the regressor, from the least-squares fit and a prior."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02._core.memory import require_memory
-from sklearn_nnss02.glm.linalg import gram, median, row_triangle
+from sklearn_nnss02.glm.linalg import gram, gram_spectra, median, row_triangle
 from sklearn_nnss02.glm.newton import Solution, minimize, reciprocal, rough_step
 from sklearn_nnss02.glm.prior import Curvature, Prior
 from sklearn_nnss02.glm.regression.design import thin_svd
@@ -18,8 +18,8 @@ from sklearn_nnss02.optimize.conjugate_gradient import conjugate_gradient
 _START_ERROR = 1e-2
 # For larger matrices it pays to sort the voxels by level, and let BLAS multiply.
 _MAX_KERNEL_ENTRIES = 300
-# Columns whose lengths differ by this factor leave a Gram matrix's small eigenvalues eight digits.
-_MAX_SPREAD = 1e4
+# Maps that do not interact are solved this many values at a time, which stay in the cache.
+_BLOCK_VALUES = 2**14
 
 
 def standard_errors(fit: LeastSquares, shared: bool) -> np.ndarray:
@@ -62,16 +62,7 @@ class GaussianLoss:
     @cached_property
     def spectra(self) -> tuple[np.ndarray, np.ndarray]:
         """Each level's eigenvalues and eigenvectors."""
-        lengths = np.sqrt(np.abs(np.einsum("lkk->lk", self.grams)))[:, None, :]
-        if lengths.max(initial=0.0) <= _MAX_SPREAD * lengths.min(initial=np.inf):
-            values, vectors = np.linalg.eigh(self.grams)
-            return np.maximum(values, 0.0), vectors
-        # Small eigenvalues would drown in the rounding of large ones. A root spans half the range.
-        factors = reciprocal(lengths)
-        values, vectors = np.linalg.eigh(self.grams * factors * factors.mT)
-        roots = np.sqrt(np.maximum(values, 0.0))[..., None] * vectors.mT * lengths
-        _, values, directions = np.linalg.svd(roots)
-        return values**2, directions.mT
+        return gram_spectra(self.grams)
 
     @cached_property
     def frame(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -107,21 +98,27 @@ class GaussianLoss:
         """
         basis, grams, diagonal = self.frame
         curvature = prior.expand(start[:1])[1]
-        inverse = reciprocal(diagonal + curvature.diagonal())
+        maps, pull, own = basis.T @ start, basis.T @ self.pull, curvature.diagonal()
+        coupled = coupled and len(maps) > 1
 
-        def product(maps: np.ndarray) -> np.ndarray:
-            if not coupled or len(maps) == 1:
-                return curvature.add_product(maps, diagonal * maps)
-            return curvature.add_product(
-                maps, apply_by_level(grams, self.levels, maps) * self.precision
+        def solve(block: slice) -> None:
+            def product(maps: np.ndarray) -> np.ndarray:
+                if not coupled:
+                    return curvature.add_product(maps, diagonal[block] * maps)
+                return curvature.add_product(
+                    maps, apply_by_level(grams, self.levels, maps) * self.precision
+                )
+
+            part, inverse = maps[block], reciprocal(diagonal[block] + own)
+            rhs, floor = pull[block] - product(part), gain * len(part) / len(maps)
+            # In exact arithmetic, conjugate gradients need no more steps than there are unknowns.
+            part += conjugate_gradient(
+                product, partial(np.multiply, inverse), rhs, 100 + 3 * part.size, floor=floor
             )
 
-        maps = basis.T @ start
-        rhs = basis.T @ self.pull - product(maps)
-        # In exact arithmetic, conjugate gradients end after as many steps as there are unknowns.
-        maps += conjugate_gradient(
-            product, lambda r: r * inverse, rhs, 100 + 3 * maps.size, floor=gain
-        )
+        height = len(maps) if coupled else _BLOCK_VALUES // maps.shape[1] + 1
+        for first in range(0, len(maps), height):
+            solve(slice(first, first + height))
         return basis @ maps
 
     def ridge_solution(self, alpha: float) -> np.ndarray:

@@ -70,15 +70,15 @@ class Experiment:
     stat_type: str
 
     def fit(self, series: np.ndarray) -> LeastSquares:
-        ar1 = estimate_ar1(self.design, series, self.grid, None) if self.is_ar1 else None
+        ar1 = estimate_ar1(self.design, series, self.grid) if self.is_ar1 else None
         n_images = filtering.count_noise_images(self.prior, len(series))
-        return fit_least_squares(self.design, series, ar1, folds=[], n_images=n_images, n_jobs=None)
+        return fit_least_squares(self.design, series, ar1, folds=[], n_images=n_images)
 
     def statistic(self, fit: LeastSquares, inflation: float = 1.0) -> np.ndarray:
         effects, uncertainty = self.rows @ fit.coef.T, contrasts.uncertainty_of(fit)
         prior = self.prior.without(fit.constant)
         if prior.is_gaussian:
-            noise_filter = filtering.measure_filter(fit, prior, None)
+            noise_filter = filtering.measure_filter(fit, prior)
             arguments = effects, self.rows, self.stat_type, uncertainty, noise_filter, prior
             return filtering.filtered_test(*arguments).stat
         variances = inflation * contrasts.standardize(effects, self.rows, "t", uncertainty).variance
@@ -95,7 +95,7 @@ class Experiment:
         fit = replace(self, prior=gaussian).fit(series)
         if self.prior.is_gaussian:
             return fit, self.statistic(fit)
-        noise_filter = filtering.measure_filter(fit, gaussian.without(fit.constant), None)
+        noise_filter = filtering.measure_filter(fit, gaussian.without(fit.constant))
         return fit, self.statistic(fit, noise_filter.inflation(self.rows))
 
 
@@ -154,7 +154,7 @@ def _null_residuals(fit: LeastSquares, series: np.ndarray, rows: np.ndarray) -> 
         residuals += white.combine(tested) @ (tested.T @ coordinates)
         result[:, voxels] = residuals * ~fit.constant[voxels]
 
-    for_each_chunk(fill, fit.designs, fit.levels, len(series), None)
+    for_each_chunk(fill, fit.designs, fit.levels, len(series))
     return result
 
 

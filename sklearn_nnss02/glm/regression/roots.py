@@ -3,14 +3,17 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import get_lapack_funcs, lapack
 
-from sklearn_nnss02.glm.linalg import lapack_in_place, multiply
+from sklearn_nnss02.glm.linalg import lapack_in_place, substitute
+from sklearn_nnss02.glm.regression.columns import Columns
 from sklearn_nnss02.glm.regression.design import RANK_TOLERANCE
 from sklearn_nnss02.glm.regression.least_squares import sum_of_squares
 
 # A column or series that the other columns explain but for this share still keeps ten digits.
 LEAST_SHARE = 1e-6
+# In float32 this share keeps three digits of a standard error at worst, and usually five.
+_ROUGH_SHARE = 2e-4
 # Below this share, what is left of a column in a Gram matrix may be rounding.
 _NO_SHARE = 1e-13
 
@@ -29,8 +32,9 @@ class Root(NamedTuple):
         if self.inverse is not None:
             coordinates = self.inverse.T @ moments
             return coordinates, self.inverse @ coordinates
-        coordinates = lapack.dtrtrs(self.factor, moments, trans=1)[0]
-        return coordinates, lapack.dtrtrs(self.factor, coordinates)[0]
+        solve = get_lapack_funcs("trtrs", [self.factor])
+        coordinates = solve(self.factor, moments, trans=1)[0]
+        return coordinates.astype(np.float64), solve(self.factor, coordinates)[0].astype(np.float64)
 
     def with_intercept(self, mean: np.ndarray, n_rows: int) -> "Root":
         """Return the root of the columns before centring, followed by a constant."""
@@ -50,33 +54,32 @@ def invert_triangle(factor: np.ndarray, has_intercept: bool) -> np.ndarray:
     return np.roll(lapack.dtrtri(triangle)[0], -has_intercept, axis=0)
 
 
-def find_root(
-    products: np.ndarray, lengths: np.ndarray, X: np.ndarray, mean: np.ndarray
-) -> Root | None:
-    """Return the root of the `products` of X − mean, or None if it would lose too many digits.
+def find_root(products: np.ndarray, lengths: np.ndarray, columns: Columns) -> Root | None:
+    """Return the root of the centred columns' `products`, or None if it would lose too many digits.
 
-    `lengths` are those of the columns of X, on which the rounding of the products depends.
+    `lengths` are those of the uncentred columns, on which the rounding of the products depends.
     """
-    lengths = np.where(lengths > 0, lengths, 1.0)
-    lower = _scaled(products, lengths)
-    if not np.isfinite(lower.diagonal()).all():
+    if not np.isfinite(products.diagonal()).all():
         return None
-    if lapack_in_place("dpotrf", lower) and lapack.dpocon(lower.T, 1.0)[0] > LEAST_SHARE:
-        lower *= np.tri(len(lower), dtype=bool)
-        lower *= lengths[:, None]
+    lengths, lower = np.where(lengths > 0, lengths, 1.0), np.tril(products)
+    is_rough = products.dtype == np.float32
+    least = _ROUGH_SHARE if is_rough else LEAST_SHARE
+    if lapack_in_place("potrf", lower) and _least_eigenvalue(lower.T, lengths) > least:
         return Root(lower.T, None)
-    return _pivoted_root(_scaled(products, lengths), lengths, X, mean)
+    if is_rough:
+        return None
+    return _pivoted_root(products / np.outer(lengths, lengths), lengths, columns)
 
 
-def _scaled(products: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    scaled = products * (1 / lengths)
-    scaled *= 1 / lengths[:, None]
-    return scaled
+def _least_eigenvalue(upper: np.ndarray, lengths: np.ndarray) -> float:
+    """Estimate it for columns of unit length, by inverse iteration. LAPACK's `pocon` is slower."""
+    vector = np.cos(np.arange(1.0, len(upper) + 1) ** 2)  # unrelated to any data
+    for _ in range(3):
+        vector = lengths * substitute(upper, lengths * vector / np.linalg.norm(vector))
+    return float(1 / np.linalg.norm(vector))
 
 
-def _pivoted_root(
-    scaled: np.ndarray, lengths: np.ndarray, X: np.ndarray, mean: np.ndarray
-) -> Root | None:
+def _pivoted_root(scaled: np.ndarray, lengths: np.ndarray, columns: Columns) -> Root | None:
     upper, pivots, rank, _ = lapack.dpstrf(scaled.T, _NO_SHARE, overwrite_a=True)
     if not (rank and upper[rank - 1, rank - 1] ** 2 > LEAST_SHARE):
         return None
@@ -88,7 +91,7 @@ def _pivoted_root(
         null = np.eye(len(order))[:, rank:] - inverse @ lower[rank:].T
         null = np.linalg.qr(null)[0]
         weights = null[order] / lengths[:, None]
-        if not sum_of_squares(multiply(X, weights) - mean @ weights).max() < RANK_TOLERANCE**2:
+        if not sum_of_squares(columns.times(weights)).max() < RANK_TOLERANCE**2:
             return None
         inverse -= null @ (null.T @ inverse)
     return Root((lower[order] * lengths[:, None]).T, inverse[order] / lengths[:, None])

@@ -2,28 +2,34 @@
 
 With independent rows and no nuisance columns, one Gram matrix gives the same fit as the general
 route, without its orthonormal basis. An ill-conditioned table is left to that route.
+
+A large float32 table is factorised in float32, and its solution is corrected once from its
+residuals. Where the columns are too dependent for that, float64 takes over.
 """
 
-from collections.abc import Callable
 from functools import partial
 from operator import call
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from sklearn_nnss02._core.threads import thread_map
 from sklearn_nnss02.glm.evidence import Evidence, maximize_gaussian_evidence
-from sklearn_nnss02.glm.linalg import accurate_factor, gram, median
+from sklearn_nnss02.glm.linalg import accurate_factor, median
+from sklearn_nnss02.glm.regression.columns import Columns, suits_float32
 from sklearn_nnss02.glm.regression.contrasts import Uncertainty
 from sklearn_nnss02.glm.regression.least_squares import noise_variance, sum_of_squares
-from sklearn_nnss02.glm.regression.maps import GaussianLoss
-from sklearn_nnss02.glm.regression.roots import LEAST_SHARE, find_root
+from sklearn_nnss02.glm.regression.roots import LEAST_SHARE, Root, find_root
+from sklearn_nnss02.glm.regression.shifted import shifted_solver
 
-# Rows that tell whether the columns lie far from zero.
-_SAMPLE_ROWS = 16
 # Factorising a matrix of more rows repays waking a thread.
 _THREADED_ROWS = 250
+# The multiplications in a Gram matrix, in all and for each series, that repay the correction.
+_FLOAT32_WORK, _FLOAT32_COLUMNS = 5e7, 8
+# A correction leaves about the square of its own share of the coefficients.
+_MAX_CORRECTION = 1e-3
+# Where least squares missed less than this share of the series, the ridge fit needs no correction.
+_CLOSE_ENOUGH = 2e-6
 
 Alpha = float | Literal["evidence"]
 
@@ -39,38 +45,29 @@ class TableFit(NamedTuple):
     evidence: Evidence | None = None
 
 
-class _Columns(NamedTuple):
-    """`values` + `origin` are the columns as given, and `values` − `mean` are centred."""
-
-    values: np.ndarray
-    origin: np.ndarray
-    mean: np.ndarray
-
-    @classmethod
-    def of(cls, values: np.ndarray, has_intercept: bool) -> "_Columns":
-        origin = np.zeros(values.shape[1])
-        if not has_intercept:
-            return cls(values, origin, origin)
-        sample = values[:: 1 + len(values) // _SAMPLE_ROWS]
-        if (np.abs(values[0]) > 8 * np.ptp(sample, axis=0)).any():
-            values, origin = values - values[0], values[0]
-        return cls(values, origin, gram(values, np.ones((len(values), 1)))[:, 0] / len(values))
-
-
 @np.errstate(all="ignore")  # overflows fail the checks of accuracy
 def fit_table(X: np.ndarray, y: np.ndarray, alpha: Alpha, has_intercept: bool) -> TableFit | None:
     """Return the fit, or None if the table needs the general route."""
-    columns, series = _Columns.of(X, has_intercept), _Columns.of(y, has_intercept)
+    side = min(X.shape)
+    repays = X.size * side > _FLOAT32_WORK and side > _FLOAT32_COLUMNS * y.shape[1]
+    is_rough = X.dtype == np.float32 and repays and suits_float32(X, y)
+    if is_rough and (fit := _fit(X, y, alpha, has_intercept)):
+        return fit
+    return _fit(X.astype(np.float64, copy=False), y, alpha, has_intercept)
+
+
+def _fit(X: np.ndarray, y: np.ndarray, alpha: Alpha, has_intercept: bool) -> TableFit | None:
+    columns, series = Columns.of(X, has_intercept), Columns.of(y, has_intercept)
     squares = sum_of_squares(series.values)
     total = squares - len(y) * series.mean**2
     if not (total > LEAST_SHARE**0.5 * squares).all():
         return None
     if len(X) > X.shape[1] + has_intercept:
         fit = _fit_tall(columns, series, total, alpha, has_intercept)
+    elif alpha != "evidence":
+        fit = _fit_wide(columns, series.centred(), total, alpha, has_intercept)
     else:
-        fit = (
-            None if alpha == "evidence" else _fit_wide(columns, series, total, alpha, has_intercept)
-        )
+        return None
     if fit is None or not has_intercept:
         return fit
     x_mean, y_mean = columns.origin + columns.mean, series.origin + series.mean
@@ -79,66 +76,86 @@ def fit_table(X: np.ndarray, y: np.ndarray, alpha: Alpha, has_intercept: bool) -
 
 
 def _fit_tall(
-    columns: _Columns, series: _Columns, total: np.ndarray, alpha: Alpha, has_intercept: bool
+    columns: Columns, series: Columns, total: np.ndarray, alpha: Alpha, has_intercept: bool
 ) -> TableFit | None:
-    X, mean, n_rows = columns.values, columns.mean, len(columns.values)
-    products = gram(X)
-    lengths = np.sqrt(products.diagonal())
-    products -= n_rows * mean[:, None] * mean
-    moments = gram(X, series.values) - n_rows * mean[:, None] * series.mean
+    (products, lengths), n_rows = columns.products(), len(series.values)
+    square, is_rough = _median_square(products.diagonal()), products.dtype == np.float32
+    if is_rough:  # rounding an offset would cost digits
+        series = Columns(series.centred(), series.origin + series.mean, 0 * series.mean)
+    moments = columns.dot(series.values, n_rows * series.mean)
 
-    def shrunk(alpha: float, variance: np.ndarray) -> np.ndarray | None:
-        return _solve(
-            products, moments, alpha * variance / _unit(products.diagonal(), variance) ** 2
-        )
+    def factorize(alpha: Alpha) -> np.ndarray | None:
+        return None if alpha in (0, "evidence") else accurate_factor(products, alpha * square)
 
-    jobs: list[Callable[[], Any]] = [partial(find_root, products, lengths, X, mean)]
-    if len(total) == 1 and alpha != "evidence" and alpha and len(products) > _THREADED_ROWS:
-        jobs.append(partial(shrunk, alpha, np.ones(1)))  # the variance of a lone series cancels
-    root, *early = thread_map(call, jobs)
+    jobs: list[Any] = [partial(find_root, products, lengths, columns), partial(factorize, alpha)]
+    root, upper = thread_map(call, jobs, None if len(products) > _THREADED_ROWS else 1)
     if root is None:
         return None
-    coordinates, plain = root.solve(moments)
-    rss, dof = total - sum_of_squares(coordinates), n_rows - len(root.factor) - has_intercept
-    if not (rss > LEAST_SHARE * total).all():
-        rss = sum_of_squares(series.values - series.mean + mean @ plain - X @ plain)
+    coordinates, plain, rss, error = _least_squares(columns, series, root, moments, total)
+    dof = n_rows - len(root.factor) - has_intercept
     variance = noise_variance(rss, total, dof, n_rows)
-    unit = _unit(products.diagonal(), variance)
-    evidence = None
+    shares, unit = _shares_and_unit(variance, square)
+    coef, evidence = plain, None
     if alpha == "evidence":
-        evidence = _best_alpha(root.factor * unit, coordinates, rss, variance, n_rows)
-        alpha = evidence.alpha
-    coef = early[0] if early else shrunk(alpha, variance) if alpha else plain
-    if coef is None:
-        return None
-    factor, inverse = root.with_intercept(columns.origin + mean, n_rows) if has_intercept else root
-    lengths, levels = np.sqrt(sum_of_squares(factor)), np.zeros(len(total), np.uint8)
+        evidence = _best_alpha(root.factor * np.float64(unit), coordinates, rss, variance, n_rows)
+        alpha, upper = evidence.alpha, factorize(evidence.alpha)
+    if alpha:
+        if not (solve := shifted_solver(products, upper, alpha * square, shares)):
+            return None
+        coef = solve(moments)
+        if is_rough and error > _CLOSE_ENOUGH:
+            residuals = series.values - columns.times(coef)
+            coef += solve(columns.dot(residuals) - alpha * square * shares * coef)
+    if has_intercept:
+        root = root.with_intercept(columns.origin + columns.mean, n_rows)
+    return TableFit(coef.T, plain.T, unit, variance, _uncertainty(root, variance, dof), evidence)
+
+
+def _least_squares(
+    columns: Columns, series: Columns, root: Root, moments: np.ndarray, total: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """Return what `Root.solve` does, the residual squares, and the share that was corrected."""
+    coordinates, coef = root.solve(moments)
+    rss = total - sum_of_squares(coordinates)
+    if root.factor.dtype == np.float64 and (rss > LEAST_SHARE * total).all():
+        return coordinates, coef, rss, 0.0
+    residuals = series.centred() - columns.times(coef)
+    missed, correction = root.solve(columns.dot(residuals))
+    gain = sum_of_squares(missed)
+    rss, error = sum_of_squares(residuals) - gain, float(np.max(gain / total)) ** 0.5
+    return coordinates + missed, coef + correction, rss, error
+
+
+def _uncertainty(root: Root, variance: np.ndarray, dof: int) -> Uncertainty:
+    factor = root.factor.astype(np.float64, copy=False)
+    lengths, levels = np.sqrt(sum_of_squares(factor)), np.zeros(len(variance), np.uint8)
     lengths[lengths == 0] = 1.0
-    inverses: Any = None if inverse is None else inverse[None]
-    uncertainty = Uncertainty(inverses, factor, lengths, levels, variance, dof)
-    return TableFit(coef.T, plain.T, unit, variance, uncertainty, evidence)
+    inverses: Any = None if root.inverse is None else root.inverse[None]
+    return Uncertainty(inverses, factor, lengths, levels, variance, dof)
 
 
 def _fit_wide(
-    columns: _Columns, series: _Columns, total: np.ndarray, alpha: float, has_intercept: bool
+    columns: Columns, y: np.ndarray, total: np.ndarray, alpha: float, has_intercept: bool
 ) -> TableFit | None:
     """The coefficients are a combination of the rows, which fit every series exactly."""
-    X, y = columns.values, series.values - series.mean
-    kernel = gram(X.T)
-    if has_intercept:
-        means = kernel.mean(axis=0)
-        # The constant lifts the one direction that centring takes.
-        kernel -= means - (kernel.trace() - means.sum()) / kernel.size
-        kernel -= (means - means.mean())[:, None]
-    variance = noise_variance(total, total, 0, len(X))
-    unit = _unit(sum_of_squares(X) - len(X) * columns.mean**2, variance)
-    decays = [np.zeros(1), alpha * variance / unit**2][: 2 if alpha else 1]
-    solved = thread_map(partial(_solve, kernel, y), decays, None if len(X) > _THREADED_ROWS else 1)
-    if solved[0] is None or solved[-1] is None:
+    kernel, variance = columns.kernel(has_intercept), noise_variance(total, total, 0, len(y))
+    square = _median_square(sum_of_squares(columns.values) - len(y) * columns.mean**2)
+    shares, unit = _shares_and_unit(variance, square)
+
+    def fit(decay: float) -> np.ndarray | None:
+        if not (solve := shifted_solver(kernel, accurate_factor(kernel, decay), decay, shares)):
+            return None
+        coef = columns.dot(by_row := solve(y))
+        if kernel.dtype == np.float64:
+            return coef
+        correction = columns.dot(solve(y - columns.times(coef) - decay * shares * by_row))
+        is_small = sum_of_squares(correction) < _MAX_CORRECTION**2 * sum_of_squares(coef)
+        return coef + correction if is_small.all() else None
+
+    fits = thread_map(fit, sorted({0.0, alpha * square}), None if len(y) > _THREADED_ROWS else 1)
+    if fits[0] is None or fits[-1] is None:
         return None
-    by_row = np.hstack([solved[0], solved[-1]])
-    plain, coef = np.vsplit(by_row.T @ X - np.outer(by_row.sum(axis=0), columns.mean), 2)
-    return TableFit(coef, plain, unit, variance, None)
+    return TableFit(fits[-1].T, fits[0].T, unit, variance, None)
 
 
 def _best_alpha(
@@ -157,15 +174,11 @@ def _best_alpha(
     return maximize_gaussian_evidence(measure, curvatures, 1.0, n_rows * len(rss), normalizer, 1e-6)
 
 
-def _unit(squares: np.ndarray, variance: np.ndarray) -> float:
-    """Return what `standard_errors` gives under the ridge prior."""
-    return (median(squares[squares > 0]) * median(1 / variance)) ** -0.5
+def _median_square(squares: np.ndarray) -> float:
+    return median(squares[squares > 0])
 
 
-def _solve(products: np.ndarray, moments: np.ndarray, decay: np.ndarray) -> np.ndarray | None:
-    """Solve (products + decay·I)·w = moments, with one decay for all columns or one for each."""
-    if len(decay) > 1:
-        levels = np.zeros(len(decay), np.uint8)
-        return GaussianLoss(products[None], moments, levels, 1 / decay).ridge_solution(1.0)
-    upper = accurate_factor(products, decay[0])
-    return None if upper is None else lapack.dpotrs(upper, moments)[0]
+def _shares_and_unit(variance: np.ndarray, square: float) -> tuple[np.ndarray, float]:
+    """Return each series' share of the decay α·`square`, and the unit of `standard_errors`."""
+    precision = median(1 / variance)
+    return variance * precision, (square * precision) ** -0.5
