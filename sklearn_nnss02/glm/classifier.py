@@ -18,6 +18,7 @@ from sklearn_nnss02._core.validation import (
     check_fit_input,
     check_sample_weight,
     encode_classes,
+    require_finite,
     weights_of_classes,
 )
 from sklearn_nnss02.glm.base import BaseGLM
@@ -162,10 +163,11 @@ class RegularizedGLM(ClassifierMixin, BaseGLM):
         self
         """
         forget_fit(self)
-        X, target = check_fit_input(self, X, y, accept_sparse="csr")
+        X, target = check_fit_input(self, X, y, accept_sparse="csr", ensure_all_finite=False)
         self.classes_, labels = encode_classes(target)
         weight = self._row_weights(labels, sample_weight)
         if not weight.all():
+            require_finite(self, X)
             X, labels, weight = X[weight > 0], labels[weight > 0], weight[weight > 0]
         is_present = np.bincount(labels, minlength=len(self.classes_)) > 0
         if is_present.sum() < 2:

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,6 +16,7 @@ from sklearn.utils.estimator_checks import (
 from threadpoolctl import threadpool_limits
 
 from sklearn_nnss02 import RegularizedGLM
+from sklearn_nnss02.glm.classification.passes import Passes
 from tests.glm.helpers import difference_matrix
 
 MASK = np.random.default_rng(0).random((4, 3, 3)) < 0.8
@@ -189,6 +192,52 @@ def test_no_exact_step_improves_a_fit_with_outliers_among_correlated_features(se
     assert gradient @ np.linalg.solve(hessian, gradient) / 2 < 1e-8 * 1500
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("shape", "n_classes", "outlier"),
+    [((60, 900), 6, 1e5), ((150, 3000), 2, 1e3), ((720, 3000), 2, 1)],
+)
+def test_wide_data_of_very_unequal_scales_reaches_the_optimum(shape, n_classes, outlier):
+    X, y = problem(*shape, n_classes)
+    X *= np.logspace(-3, 3, shape[1])
+    X[:2] *= outlier
+    X[5] = X[6]
+    model = RegularizedGLM().fit(X, y)
+    rotated = np.linalg.qr(X.T, mode="r").T
+    with warnings.catch_warnings(action="ignore"):
+        peer = exact_peer(1).set_params(solver="newton-cholesky").fit(rotated, y)
+    best = log_loss(y, peer.predict_proba(rotated), normalize=False) + 0.5 * np.sum(peer.coef_**2)
+    assert model.objective(X, y).total < best + 1e-8 * len(y)
+    assert model.n_iter_ < 50
+
+
+def test_a_helper_that_stalls_is_waited_for_and_dismissed():
+    X, y = problem(3000, 300, 2)
+    maps = np.full((1, 301), 0.01)
+    with threadpool_limits(2):
+        passes = Passes(X, y, np.ones(3000), 1).in_float32()
+    expected = passes.loss(maps)
+    passes._crew.patience = 1
+    for _ in range(50):
+        value, gradient = passes.loss(maps)
+        assert (
+            value
+            == expected[0]
+            == pytest.approx(log_loss(y, special.expit(X.sum(1) / 100 + 0.01), normalize=False))
+        )
+        assert_array_equal(gradient, expected[1])
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.float32, sparse.csr_array])
+@pytest.mark.parametrize("weight", [0, 1])
+@pytest.mark.parametrize(("bad", "name"), [(np.nan, "NaN"), (np.inf, "infinity")])
+def test_a_bad_value_is_named_even_in_a_row_without_weight(form, weight, bad, name):
+    X, y = problem(50, 40, 2, density=0.05)
+    X[3, 4] = bad
+    with pytest.raises(ValueError, match=name):
+        RegularizedGLM().fit(form(X), y, np.where(np.arange(50) == 3, weight, 1))
+
+
 def test_sparse_rows_may_be_unsorted_repeated_and_widely_indexed():
     X, y = problem(300, 400, 2, density=0.02)
     clean = sparse.csr_array(X[:, ::-1])
@@ -215,8 +264,10 @@ def test_row_order_and_labels_do_not_matter():
     assert_allclose(renamed.coef_[[2, 0, 1]], RegularizedGLM().fit(X, y).coef_, atol=1e-8)
 
 
-def test_threads_change_nothing():
-    X, y = problem(20_000, 100, 12)
+@pytest.mark.parametrize("shape", [(20_000, 100, 12), (400, 2000, 2), (3000, 2000, 3, 0.02)])
+def test_threads_change_nothing(shape):
+    X, y = problem(*shape)
+    X = sparse.csr_array(X) if len(shape) > 3 else X
     with threadpool_limits(1):
         serial = RegularizedGLM().fit(X, y)
     with threadpool_limits(2):

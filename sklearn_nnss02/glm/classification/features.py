@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import solve_triangular
+from scipy.linalg import qr, solve_triangular
+from sklearn.utils import assert_all_finite
 
 from sklearn_nnss02._core.jit import jit, readonly
-from sklearn_nnss02._core.threads import thread_map
+from sklearn_nnss02._core.threads import pieces, thread_map
 from sklearn_nnss02._core.validation import to_dense
-from sklearn_nnss02.glm.classification.passes import sparse_rows
-from sklearn_nnss02.glm.linalg import gram, pieces, row_triangle
+from sklearn_nnss02.glm.classification.kernels import sparse_rows
+from sklearn_nnss02.glm.linalg import gram, median, row_triangle
 
 # From this density on, dense products are the faster ones.
 _DENSE_ENOUGH = 0.15
@@ -18,12 +19,16 @@ _DENSE_ENOUGH = 0.15
 _MAX_ROTATED_ROWS = 700
 # Up to here it does so however few steps there are. Beyond, a sample of the rows decides.
 _ROTATED_ROWS_PER_MAP, _SAMPLED_ROWS = 120, 24
+# A usual row is at least this share of the longest.
+_USUAL_SHARE = 0.05
 # Below this share of columns with any entry, leaving out the others repays its cost.
 _FEW_USED = 0.8
 # Between this mean square and its reciprocal, products of columns stay in float32's range.
 _FLOAT32_SQUARES = 1e20
 # Columns whose means hold less than this share of their mean square count as centred.
 _OFF_CENTRE = 0.02
+# What is left of a row beside the others is rounding, if it is this share of the longest.
+_ROUNDING = 1e-14
 
 
 class Features:
@@ -43,10 +48,11 @@ class Features:
     def __init__(
         self, X: Any, weight: np.ndarray, fit_intercept: bool, is_isotropic: bool, n_maps: int
     ) -> None:
-        """`n_maps` is the number of maps that will be fitted, in all."""
+        """`n_maps` is the number of maps that will be fitted, in all. X is checked for NaN here."""
         n_rows, n_columns = X.shape
         self.fit_intercept, self.mean = fit_intercept, np.zeros(n_columns)
         self.rotation: tuple[np.ndarray, np.ndarray] | None = None
+        self.basis: np.ndarray | None = None
         self.offsets: np.ndarray | None = None
         self.kept: np.ndarray | slice = slice(None)
         share = weight / weight.sum()
@@ -55,6 +61,7 @@ class Features:
         else:
             self._centre(readonly(to_dense(X)), share)
         if not self.squares.sum() < 1e280:
+            assert_all_finite(X, input_name="X")
             raise ValueError("X holds values whose squares overflow. Scale it.")
         if is_isotropic and not sparse.issparse(self.matrix) and self._repays_rotation(n_maps):
             self._rotate(share)
@@ -75,7 +82,7 @@ class Features:
     def _centre(self, X: np.ndarray, share: np.ndarray) -> None:
         # Measured from the first row, a constant column has a mean and a variance without rounding.
         origin = X[0].astype(np.float64)
-        parts = pieces(len(X), 20 * X.size, 8)
+        parts = pieces(len(X), 20 * X.size, 2 if len(X) < 2000 else 8)
         moments, reaches = zip(
             *thread_map(lambda rows: _moments(X[rows], origin, share[rows]), parts), strict=True
         )
@@ -99,11 +106,11 @@ class Features:
         if n_rows <= _ROTATED_ROWS_PER_MAP * n_maps:
             return True
         # Rows at right angles to one another need few passes as they are.
-        sample = self.matrix[:: n_rows // _SAMPLED_ROWS].astype(np.float64)
-        sample /= self.reach or 1.0
+        sample = self.matrix[:: n_rows // _SAMPLED_ROWS] * (1 / (self.reach or 1.0))
         products = (sample @ sample.T) ** 2
         overlap = (products.sum() - products.trace()) * n_rows / len(sample)
-        return bool(overlap > products.trace())
+        has_outliers = median(products.diagonal()) < _USUAL_SHARE**4
+        return bool(has_outliers or overlap > products.trace())
 
     def _rotate(self, share: np.ndarray) -> None:
         """Replace X by a triangle with the same inner products between its rows."""
@@ -115,6 +122,12 @@ class Features:
         if (upper := row_triangle(kernel)) is not None:
             self.rotation, self.matrix = (upper, self.matrix), readonly(upper.T)
             self.squares = np.full(len(kernel), share @ kernel.diagonal() / len(kernel))
+            return
+        # Rows repeat, or outliers drown the others' products. This is slower, but squares nothing.
+        basis, upper, order = qr(self.matrix.T, mode="economic", pivoting=True, check_finite=False)
+        rank = max(1, np.count_nonzero(np.abs(upper.diagonal()) > _ROUNDING * abs(upper[0, 0])))
+        self.basis, self.matrix = basis[:, :rank], readonly(upper[:rank, np.argsort(order)].T)
+        self.squares = share @ self.matrix**2
 
     def coefficients(self, maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the coefficients of X and the intercepts, from those of `matrix`."""
@@ -125,6 +138,8 @@ class Features:
             # What the constant feature was given belongs to the intercept.
             offset = (own @ upper[:, :1] - by_row @ (X @ X[:1].T))[:, 0]
             own = by_row @ X
+        elif self.basis is not None:
+            own = own @ self.basis.T
         coef = np.zeros((len(maps), len(self.mean)))
         coef[:, self.kept] = own
         if not self.fit_intercept:
@@ -137,14 +152,16 @@ def _moments(X: np.ndarray, origin: np.ndarray, share: np.ndarray) -> tuple[np.n
     """Return the columns' two moments about `origin`, and the largest squared distance from it."""
     moments, largest = np.zeros((2, len(origin))), 0.0
     first, second = moments[0], moments[1]
-    for i in range(len(X)):
-        row, weight, distance = X[i], share[i], 0.0
-        for j in range(len(row)):
-            offset = row[j] - origin[j]
-            first[j] += weight * offset
-            second[j] += weight * offset * offset
-            distance += offset * offset
-        largest = max(largest, distance)
+    for i in range(0, len(X), 3):  # three rows to a pass over the moments
+        k, m = min(i + 1, len(X) - 1), min(i + 2, len(X) - 1)
+        p, q, r = share[i], share[k] * (k > i), share[m] * (m > k)
+        to_a = to_b = to_c = 0.0
+        for j in range(len(origin)):
+            a, b, c = X[i, j] - origin[j], X[k, j] - origin[j], X[m, j] - origin[j]
+            first[j] += p * a + q * b + r * c
+            second[j] += p * a * a + q * b * b + r * c * c
+            to_a, to_b, to_c = to_a + a * a, to_b + b * b, to_c + c * c
+        largest = max(largest, to_a, to_b, to_c)
     return moments, largest
 
 

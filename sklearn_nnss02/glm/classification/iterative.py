@@ -36,36 +36,31 @@ class IterativeSteps:
     ) -> None:
         self.passes = passes.in_float32() if features.suits_float32 else passes
         self.preconditioner = Preconditioner(features, weight, passes.cost, is_symmetric)
-        self.mean_weight = float(weight.mean())
-        self.shares = weight / self.mean_weight
         self.reduction = ROUGH
 
-    def approach(
-        self, labels: np.ndarray, prior: Prior, start: np.ndarray, gain: float
-    ) -> np.ndarray:
+    def approach(self, prior: Prior, start: np.ndarray, gain: float) -> np.ndarray:
         """Return maps that seem within `gain` of the optimum, under the ridge prior.
 
         Where few passes are needed, a quasi-Newton method needs half as many as Newton's.
         """
         shape, curvature = start.shape, prior.expand(start)[1]
         decay = np.broadcast_to(curvature.own, shape).ravel()
-        expected = np.empty((len(start), len(labels)))
 
         def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
             self.preconditioner.count(1)
             # The prior must see the same rounding as the loss, or their sum would be noisy.
             maps = flat.astype(self.passes.dtype).astype(np.float64)
-            value, gradient = self.passes.loss(maps.reshape(shape), labels, self.shares, expected)
-            pull, gradient = decay * maps, self.mean_weight * gradient.ravel()
+            value, gradient = self.passes.loss(maps.reshape(shape))
+            pull, gradient = decay * maps, gradient.ravel()
             gradient += pull
-            return self.mean_weight * value + 0.5 * float(pull @ maps), gradient
+            return value + 0.5 * float(pull @ maps), gradient
 
         def precondition(flat: np.ndarray) -> np.ndarray:
             return operator(flat.reshape(shape)).ravel()
 
         def first_length(direction: np.ndarray, slope: float) -> float:
             maps = direction.reshape(shape)
-            return -slope / (np.vdot(maps, self._product(maps, expected, curvature)) or np.inf)
+            return -slope / (np.vdot(maps, self._product(maps, curvature)) or np.inf)
 
         drops = []
         for point in iterate_lbfgs(
@@ -79,24 +74,22 @@ class IterativeSteps:
             if point.n_evaluations >= _MAX_APPROACH:
                 break
             if point.n_iter % 8 == 0 or point.n_iter == 2:  # the curvature changes most at first
-                operator = self.preconditioner.at(expected, curvature)
+                operator = self.preconditioner.at(self.passes.expected, curvature)
         return point.x.reshape(shape)
 
     def take_care(self, passes: Passes) -> None:
         """Solve closely from now on, by these float64 passes."""
         self.passes, self.reduction = passes, _CLOSE
 
-    def step(self, expected: np.ndarray, gradient: np.ndarray, curvature: Curvature) -> np.ndarray:
-        operator = self.preconditioner.at(expected, curvature)
+    def step(self, gradient: np.ndarray, curvature: Curvature) -> np.ndarray:
+        operator = self.preconditioner.at(self.passes.expected, curvature)
         self.preconditioner.count(-1)  # none would save the first product
-        product = partial(self._product, expected=expected, curvature=curvature)
+        product = partial(self._product, curvature=curvature)
         return rough_step(product, operator, gradient, self.reduction)
 
-    def _product(self, maps: np.ndarray, expected: np.ndarray, curvature: Curvature) -> np.ndarray:
+    def _product(self, maps: np.ndarray, curvature: Curvature) -> np.ndarray:
         self.preconditioner.count(1)
-        result = self.passes.curvature(maps, self.shares, expected)
-        result *= self.mean_weight
-        return curvature.add_product(maps, result)
+        return curvature.add_product(maps, self.passes.curvature(maps))
 
 
 def _left_to_gain(drops: list[float]) -> float:

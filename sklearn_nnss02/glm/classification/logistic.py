@@ -49,9 +49,8 @@ class LogisticLoss:
         is_symmetric: bool,
     ) -> None:
         self.features, self.weight, self.is_symmetric = features, weight, is_symmetric
-        self.labels, self.passes = labels, Passes(features.matrix, n_outputs)
-        # The probabilities at the point last evaluated.
-        self.expected = np.empty((n_outputs, len(labels)))
+        self.passes = Passes(features.matrix, labels, weight, n_outputs)
+        self.expected = self.passes.expected
         self._hessian: np.ndarray | None = None
         self._promise, self._n_setbacks = np.inf, 0
         self._price = hessian.cost(len(weight), n_outputs * features.width)
@@ -64,11 +63,11 @@ class LogisticLoss:
         longest_row = (self.features.reach + self.features.squares.sum() ** 0.5) or 1.0
         is_tame = self.weight.mean() * longest_row**2 < _TAME_RATIO * prior.alpha
         if self._is_large and prior.is_ridge and is_tame:
-            start = self._iterative.approach(self.labels, prior, start, gain)
+            start = self._iterative.approach(prior, start, gain)
         return minimize(self, prior, start, gain, max_iter, 1 / longest_row)
 
     def evaluate(self, maps: np.ndarray) -> tuple[float, np.ndarray]:
-        return self.passes.loss(maps, self.labels, self.weight, self.expected)
+        return self.passes.loss(maps)
 
     @cached_property
     def _iterative(self) -> IterativeSteps:
@@ -76,14 +75,14 @@ class LogisticLoss:
 
     def newton_step(self, gradient: np.ndarray, curvature: Curvature) -> np.ndarray:
         if self._is_large and self._n_setbacks < _MAX_SETBACKS:
-            step = self._iterative.step(self.expected, gradient, curvature)
+            step = self._iterative.step(gradient, curvature)
             self._promise, before = -0.5 * float(np.vdot(gradient, step)), self._promise
             self._n_setbacks += _MAX_SETBACKS if self._promise <= 0 else self._promise > before
             if self._n_setbacks < _MAX_SETBACKS:
                 return step
         if self._price > _MAX_PRICE and self._n_setbacks >= _MAX_SETBACKS:
             self._iterative.take_care(self.passes)
-            return self._iterative.step(self.expected, gradient, curvature)
+            return self._iterative.step(gradient, curvature)
         if self._hessian is not None and self.features.matrix.size >= _LEAST_VALUES_TO_REUSE:
             limit = _FAST_ENOUGH * self._promise
             step = self._direct_step(self._hessian, gradient, curvature)

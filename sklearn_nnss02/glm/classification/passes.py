@@ -1,264 +1,114 @@
-"""Passes over the classifier's rows: the loss with its gradient, and products with its Hessian.
+"""Passes over the classifier's rows: their parts, buffers and threads."""
 
-A pass takes a tile of rows forward to their logits and, while it is still in the cache, back to
-the weights. Kernels take the weights as (n_columns + 1, n_outputs), with the intercepts last, and
-return them transposed.
-"""
-
-from collections.abc import Callable
 from copy import copy
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import overload
 from scipy import sparse
 
-from sklearn_nnss02._core.jit import OPTIONS, jit, readonly
-from sklearn_nnss02._core.processor import flush_denormals, restore_mode
-from sklearn_nnss02._core.products import add_rows, apply_weights, multiply, transpose
-from sklearn_nnss02._core.simd import VECTOR_BYTES, as_matrix, combine_rows, scatter_row
+from sklearn_nnss02._core.jit import readonly
+from sklearn_nnss02._core.simd import VECTOR_BYTES
 from sklearn_nnss02._core.threads import raise_if_cancelled, thread_map
-from sklearn_nnss02.objective import losses
+from sklearn_nnss02.glm.classification.crew import CURVATURE, EXACT_LOSS, LOSS, Crew
+from sklearn_nnss02.glm.classification.kernels import (
+    MOST_TILE_ROWS,
+    Job,
+    SparseRows,
+    curvature_pass,
+    loss_pass,
+    sparse_rows,
+)
 
 # A tile stays in the second-level cache, and has enough rows to repay adding up its gradient.
-_TILE_VALUES, _LEAST_TILE_ROWS, _MOST_TILE_ROWS = 2**15, 16, 512
+_TILE_VALUES, _LEAST_TILE_ROWS = 2**15, 16
 # In nanoseconds: less does not repay waking a thread, and more would keep Ctrl-C waiting.
 THREADED_COST, _LONGEST_CALL = 5e5, 1e8
+# Passes between these costs gain from threads that stay awake.
+_LEAST_CREW_COST, _MOST_CREW_COST = 7e4, 1e7
 _MAX_THREADS = 8
-_IN_ORDER = np.arange(_MOST_TILE_ROWS)
-
-
-class SparseRows(NamedTuple):
-    """CSR arrays. Unsigned indices spare a kernel the test for negative ones."""
-
-    starts: np.ndarray
-    columns: np.ndarray
-    values: np.ndarray
 
 
 class Passes:
-    """Runs kernels over the rows of X, in `parts` whose results are added up in a fixed order.
+    """Runs kernels over the rows of X, in parts whose results are added up in a fixed order.
 
-    `cost` is the rough time of one pass in nanoseconds. Costs choose among routes, and are
-    formulas, not measurements, so that the result does not depend on the machine.
+    `expected` has the probabilities at the last loss. `cost` is the rough time of one pass in
+    float32, in nanoseconds. Costs choose among routes, and are formulas, not measurements, so that
+    the result does not depend on the machine.
     """
 
-    def __init__(self, X: Any, n_outputs: int) -> None:
+    def __init__(self, X: Any, labels: np.ndarray, weight: np.ndarray, n_outputs: int) -> None:
         n_rows, self.n_columns = X.shape
-        is_sparse = sparse.issparse(X)
-        self.X: Any = sparse_rows(X) if is_sparse else readonly(X)
+        self.is_sparse = sparse.issparse(X)
         self.dtype: type[np.floating] = np.float64  # of the arithmetic
-        per_value = 1.5 + 0.15 * n_outputs if is_sparse else 0.15 + 0.025 * n_outputs
+        self.expected, self.mean_weight = np.empty((n_outputs, n_rows)), float(weight.mean())
+        per_value = 1.5 + 0.15 * n_outputs if self.is_sparse else 0.15 + 0.025 * n_outputs
         self.cost = 3e4 + per_value * X.size + 3 * n_outputs * n_rows
-        height = _TILE_VALUES // (n_outputs + (0 if is_sparse else self.n_columns)) // 16 * 16
-        self.height = min(max(height, _LEAST_TILE_ROWS), _MOST_TILE_ROWS)
+        height = _TILE_VALUES // (n_outputs + (0 if self.is_sparse else self.n_columns)) // 16 * 16
+        height = min(max(height, _LEAST_TILE_ROWS), MOST_TILE_ROWS)
+        self._by_row = labels, weight / self.mean_weight, self.expected, height
+        self._repays_waking = 2 * self.cost > THREADED_COST  # in float64
+        self._crew: Crew | None = None
+        self._job = self._plan(sparse_rows(X) if self.is_sparse else readonly(X), np.float64)
+
+    def _plan(self, X: Any, dtype: type) -> Job:
+        (n_outputs, n_rows), width = self.expected.shape, self.n_columns + 1
         # Each part returns a whole gradient, which must stay small beside the part itself.
-        worthwhile = min(
-            2 * (self.cost / THREADED_COST) ** 0.5, self.cost / (n_outputs * X.shape[1])
-        )
+        wanted = max(2 * (self.cost / THREADED_COST) ** 0.5, 2 * (self.cost > _LEAST_CREW_COST))
+        worthwhile = min(wanted, self.cost / (n_outputs * width))
         count = 2 ** int(np.log2(np.clip(worthwhile, 1, _MAX_THREADS)))
         count = min(max(count, int(self.cost / _LONGEST_CALL)), n_rows)
-        self.parts = list(pairwise(n_rows * i // count for i in range(count + 1)))
+        bounds = n_rows * np.arange(count + 1) // count
+        weights = np.zeros((width, n_outputs), dtype)
+        # With the room that `scatter_row` needs.
+        results = np.empty((count, weights.size + VECTOR_BYTES), dtype)
+        return Job(X, *self._by_row, bounds, weights, np.zeros(count), results)
 
     def in_float32(self) -> "Passes":
-        """Return the same passes over X as it is rounded to float32."""
-        twin, X = copy(self), self.X
-        twin.dtype = np.float32
+        """Return the same passes over X as it is rounded to float32. They share `expected`."""
+        twin, X = copy(self), self._job.X
         if isinstance(X, SparseRows):
-            twin.X = X._replace(values=readonly(X.values, np.float32))
+            X = X._replace(values=readonly(X.values, np.float32))
         elif X.dtype == np.float64:
-            rounded, parts = np.empty(X.shape, np.float32), [slice(*part) for part in self.parts]
-            thread_map(lambda rows: np.copyto(rounded[rows], X[rows], "same_kind"), parts)
-            twin.X = readonly(rounded)
+            rounded = np.empty(X.shape, np.float32)
+            parts = [slice(*part) for part in pairwise(self._job.bounds)]
+            n_jobs = None if self._repays_waking else 1
+            thread_map(lambda rows: np.copyto(rounded[rows], X[rows], "same_kind"), parts, n_jobs)
+            X = readonly(rounded)
+        twin.dtype, twin._job = np.float32, self._plan(X, np.float32)
+        if _LEAST_CREW_COST < self.cost < _MOST_CREW_COST:
+            twin._crew = self._crew = Crew(twin._job, self._job, self.cost)
         return twin
 
-    def loss(
-        self, maps: np.ndarray, labels: np.ndarray, weight: np.ndarray, expected: np.ndarray
-    ) -> tuple[float, np.ndarray]:
-        """Return the summed log-loss and its gradient, and write the `expected` targets."""
-        return self._run(_loss_pass, maps, labels, weight, expected)
+    def loss(self, maps: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the summed log-loss and its gradient."""
+        gradient = self._run(True, maps, self.mean_weight)
+        return self.mean_weight * sum(self._job.values.tolist()), gradient
 
-    def curvature(self, maps: np.ndarray, weight: np.ndarray, expected: np.ndarray) -> np.ndarray:
-        """Return the product of `maps` with the Hessian at the `expected` targets."""
+    def curvature(self, maps: np.ndarray) -> np.ndarray:
+        """Return the product of `maps` with the Hessian at the last loss."""
         size = np.abs(maps).max() or 1.0  # keeps the logits in float32's range
-        product = self._run(_curvature_pass, maps / size, weight, expected)[1]
-        product *= size
-        return product
+        return self._run(False, maps / size, size * self.mean_weight)
 
-    def _run(self, kernel: Any, maps: np.ndarray, *by_row: np.ndarray) -> tuple[float, np.ndarray]:
-        width = maps.shape[1]
-        weights = np.zeros((self.n_columns + 1, len(maps)), self.dtype)
-        weights[:width] = maps.T
+    def _run(self, is_loss: bool, maps: np.ndarray, factor: float) -> np.ndarray:
+        job, width = self._job, maps.shape[1]
+        job.weights[:width] = maps.T
 
-        def run(part: tuple[int, int]) -> tuple[float, np.ndarray]:
+        def run(part: int) -> None:
             raise_if_cancelled()
-            if isinstance(self.X, SparseRows):  # with the room that `scatter_row` needs
-                result = np.zeros((len(weights) + VECTOR_BYTES, len(maps)), self.dtype)
-                result = result[: len(weights)].T
-            else:
-                result = np.zeros(weights.shape[::-1], self.dtype)
-            return kernel(self.X, *part, self.height, weights, *by_row, result), result
+            (loss_pass if is_loss else curvature_pass)(job, part)
 
-        results = thread_map(run, self.parts) if len(self.parts) > 1 else [run(self.parts[0])]
-        value, total = results[0]
-        for other in results[1:]:
-            value += other[0]
-            total += other[1]
-        return value, total[:, :width].astype(np.float64, order="C")
-
-
-def sparse_rows(X: Any) -> SparseRows:
-    starts, columns = (readonly(part).view(f"u{part.itemsize}") for part in (X.indptr, X.indices))
-    return SparseRows(starts, columns, readonly(X.data))
-
-
-@jit
-def _loss_pass(
-    X: Any,
-    first: int,
-    last: int,
-    height: int,
-    weights: np.ndarray,
-    labels: np.ndarray,
-    weight: np.ndarray,
-    expected: np.ndarray,
-    gradient: np.ndarray,
-) -> float:
-    n_outputs, total = len(expected), 0.0
-    memory = np.empty((4, n_outputs * height), weights.dtype)
-    scratch = np.empty(n_outputs * max(len(weights), height), weights.dtype)
-    for start in range(first, last, height):
-        n = min(height, last - start)
-        by_row, raw = as_matrix(memory[0], 0, n, n_outputs), as_matrix(memory[1], 0, n_outputs, n)
-        target, slope = as_matrix(memory[2], 0, n_outputs, n), as_matrix(memory[3], 0, n_outputs, n)
-        _forward(X, start, weights, by_row)
-        transpose(by_row, raw)
-        own, share = labels[start : start + n], weight[start : start + n]
-        for k in range(n_outputs):
-            for i in range(n):
-                target[k, i] = own[i] == k + (n_outputs == 1)
-        if n_outputs == 1:
-            total += losses.logistic_loss(0.0, raw, target, share, slope)
+        if self._crew and self.dtype is np.float32:
+            self._crew.run(LOSS if is_loss else CURVATURE)
+        elif self._crew and is_loss:
+            self._crew.run(EXACT_LOSS)
+        elif self._repays_waking:
+            thread_map(run, range(len(job.results)))
         else:
-            total += losses.multinomial_loss(0.0, raw, target, share, slope)
-        for k in range(n_outputs):
-            probability = expected[k, start:]
-            for i in range(n):
-                probability[i] = slope[k, i] / share[i] + target[k, i]
-        _pull_back(X, start, slope, scratch, gradient)
-    return total
-
-
-@jit
-def _curvature_pass(
-    X: Any,
-    first: int,
-    last: int,
-    height: int,
-    weights: np.ndarray,
-    weight: np.ndarray,
-    expected: np.ndarray,
-    product: np.ndarray,
-) -> float:
-    mode, n_outputs, mean = flush_denormals(), len(expected), np.empty(height)
-    memory = np.empty((2, n_outputs * height), weights.dtype)
-    scratch = np.empty(n_outputs * max(len(weights), height), weights.dtype)
-    for start in range(first, last, height):
-        n = min(height, last - start)
-        by_row, raw = as_matrix(memory[0], 0, n, n_outputs), as_matrix(memory[1], 0, n_outputs, n)
-        _forward(X, start, weights, by_row)
-        transpose(by_row, raw)
-        # A row's Hessian is diag(p) − p·pᵀ, for one output as for many.
-        share = weight[start:]
-        for i in range(n):
-            mean[i] = 0
-        for k in range(n_outputs):
-            probability = expected[k, start:]
-            for i in range(n):
-                mean[i] += probability[i] * raw[k, i]
-        for k in range(n_outputs):
-            probability = expected[k, start:]
-            for i in range(n):
-                raw[k, i] = share[i] * probability[i] * (raw[k, i] - mean[i])
-        _pull_back(X, start, raw, scratch, product)
-    restore_mode(mode)
-    return 0.0
-
-
-@jit(no_cpython_wrapper=True)
-def _pull_back(X: Any, start: int, slope: np.ndarray, scratch: np.ndarray, out: np.ndarray) -> None:
-    """Add to `out` what a tile's (n_outputs, n_rows) `slope` gives each weight and intercept."""
-    for k in range(len(slope)):
-        total = 0.0
-        for i in range(slope.shape[1]):
-            total += slope[k, i]
-        out[k, -1] += total
-    _backward(X, start, slope, scratch, out)
-
-
-def _forward(X: Any, start: int, weights: np.ndarray, out: np.ndarray) -> None:
-    """Set `out` to the logits of the rows from `start` on. Only kernels call this."""
-
-
-def _backward(X: Any, start: int, slope: np.ndarray, scratch: np.ndarray, out: np.ndarray) -> None:
-    """Add `slope` times the rows from `start` on to `out`. Only kernels call this."""
-
-
-@overload(_forward, jit_options=OPTIONS, strict=False)
-def _choose_forward(X: Any, start: Any, weights: Any, out: Any) -> Callable[..., None]:
-    return _dense_forward if isinstance(X, types.Array) else _sparse_forward
-
-
-@overload(_backward, jit_options=OPTIONS, strict=False)
-def _choose_backward(X: Any, start: Any, slope: Any, scratch: Any, out: Any) -> Callable[..., None]:
-    return _dense_backward if isinstance(X, types.Array) else _sparse_backward
-
-
-def _dense_forward(X: np.ndarray, start: int, weights: np.ndarray, out: np.ndarray) -> None:
-    apply_weights(X[start : start + len(out)], weights[:-1], weights[-1], out)
-
-
-def _dense_backward(
-    X: np.ndarray, start: int, slope: np.ndarray, scratch: np.ndarray, out: np.ndarray
-) -> None:
-    rows, term = X[start : start + slope.shape[1]], as_matrix(scratch, 0, len(slope), X.shape[1])
-    if len(slope) == 1:
-        add_rows(rows, _IN_ORDER, slope[0], out[0, :-1])
-        return
-    multiply(slope, rows, scratch[:0], term)
-    for k in range(len(term)):
-        for j in range(X.shape[1]):
-            out[k, j] += term[k, j]
-
-
-def _sparse_forward(X: SparseRows, start: int, weights: np.ndarray, out: np.ndarray) -> None:
-    (starts, columns, values), flat = X, weights.reshape(-1)
-    for i in range(len(out)):
-        low, high = starts[start + i], starts[start + i + 1]
-        if out.shape[1] == 1:
-            total = flat[-1]
-            for entry in range(low, high):
-                total += values[entry] * flat[columns[entry]]
-            out[i, 0] = total
-        else:
-            for k in range(out.shape[1]):
-                out[i, k] = weights[-1, k]
-            combine_rows(values, columns, low, high, weights, out, i)
-
-
-def _sparse_backward(
-    X: SparseRows, start: int, slope: np.ndarray, scratch: np.ndarray, out: np.ndarray
-) -> None:
-    (starts, columns, values), by_row = X, as_matrix(scratch, 0, slope.shape[1], len(slope))
-    by_column = out.T
-    transpose(slope, by_row)
-    for i in range(len(by_row)):
-        low, high = starts[start + i], starts[start + i + 1]
-        if len(slope) == 1:
-            factor = by_row[i, 0]
-            for entry in range(low, high):
-                out[0, columns[entry]] += factor * values[entry]
-        else:
-            scatter_row(values, columns, low, high, by_row, i, by_column)
+            for part in range(len(job.results)):
+                run(part)
+        total, *others = job.results[:, : job.weights.size]
+        for other in others:
+            total += other
+        by_output = total.reshape((len(maps), -1), order="F" if self.is_sparse else "C")
+        return np.multiply(by_output[:, :width], factor, dtype=np.float64, order="C")

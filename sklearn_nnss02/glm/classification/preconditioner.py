@@ -30,6 +30,8 @@ _FIRST_CREDIT = 5
 _MOMENTS_PRICE = 8
 # A share of the mean square, which keeps a constant column from amplifying rounding errors.
 _LEAST_VARIANCE = 0.01
+# Of wide data. Between 0.1 and 0.5, this took the fewest passes on columns of very unequal scales.
+_SCALED_COLUMNS_PER_ROW = 0.25
 
 
 class Preconditioner:
@@ -82,10 +84,23 @@ class Preconditioner:
         offsets, squares = self.offsets, self.squares
         if offsets is not None:
             squares = np.maximum(squares - offsets**2, _LEAST_VARIANCE * squares)
+        if curvature.graph is None and self.features.matrix.shape[1] > len(self.weight):
+            squares = self._levelled(squares)
         inverse = reciprocal(totals * squares + curvature.diagonal())
         if offsets is None:
             return partial(np.multiply, inverse)
         return partial(_centred, inverse, offsets)
+
+    def _levelled(self, squares: np.ndarray) -> np.ndarray:
+        """Tell only the longest of many columns apart.
+
+        Scaling leads the steps out of the rows' span, where only the prior has any curvature.
+        """
+        columns = slice(self.features.matrix.shape[1])
+        rank, levelled = int(_SCALED_COLUMNS_PER_ROW * len(self.weight)) + 1, squares.copy()
+        floor = np.partition(squares[..., columns], -rank)[..., -rank, None]
+        np.maximum(squares[..., columns], floor, out=levelled[..., columns])
+        return levelled
 
     def _update_moments(self, shares: np.ndarray) -> None:
         """A long document holds most of a word's squared counts, but soon has no curvature."""
