@@ -19,7 +19,7 @@ from sklearn_nnss02._core.fitting import fit_method
 from sklearn_nnss02._core.params import Jobs, NonNegative, PositiveCount, Seed
 from sklearn_nnss02.model_selection.alphas import find_alpha, simple_to_complex
 from sklearn_nnss02.model_selection.splits import DrawnOnce, choose_splitter
-from sklearn_nnss02.model_selection.stopping import best_index, steps_to_go
+from sklearn_nnss02.model_selection.stopping import best_index, next_steps
 
 # Half decades. The range covers the useful values of all four families on standardised data.
 DEFAULT_ALPHAS = np.logspace(4, -5.5, 20).tolist()
@@ -31,7 +31,9 @@ class AlphaSearchCV(GridSearchCV):
     The search starts at the largest α, scores each value on the same splits, and stops once
     `patience` values in a row, spanning at least a factor of ten, have brought no gain. It does
     not stop while no model is clearly better than the simplest one and than a constant
-    prediction, so the flat stretch where every α underfits is crossed.
+    prediction, so the flat stretch where every α underfits is crossed. Where the score is flat
+    but beats that prediction, it takes every other value, and goes back for the best one's
+    neighbours.
 
     Parameters
     ----------
@@ -150,7 +152,7 @@ class AlphaSearchCV(GridSearchCV):
         search.cv = choose_splitter(self.cv, self.estimator, y, params, self.random_state)
         search._target = y
         search._metric = metric = self.refit if isinstance(self.refit, str) else None
-        choose = partial(_choose, refit=metric, one_standard_error=self.one_standard_error)
+        choose = partial(_choose, search.param_name, metric, self.one_standard_error)
         if self.refit and not callable(self.refit):
             search.refit = choose
         GridSearchCV.fit(search, X, y, **params)
@@ -158,11 +160,17 @@ class AlphaSearchCV(GridSearchCV):
         for name in vars(search):
             if name.endswith("_"):
                 setattr(self, name, getattr(search, name))
-        results = self.cv_results_
+        results: dict[str, Any] = vars(search)["cv_results_"]
+        order = _from_largest(results, search.param_name)
         if not callable(self.refit):
             self.best_index_ = choose(results)
             self.best_params_ = results["params"][self.best_index_]
             self.best_score_ = _split_scores(results, metric).mean(axis=1)[self.best_index_]
+        self.best_index_ = order.index(self.best_index_)
+        self.cv_results_ = results = {
+            key: [column[i] for i in order] if isinstance(column, list) else column[order]
+            for key, column in results.items()
+        }
         self.alphas_ = np.array([tried[search.param_name] for tried in results["params"]])
         self.alpha_ = self.best_params_[search.param_name]
         return self
@@ -174,24 +182,35 @@ class AlphaSearchCV(GridSearchCV):
         return tags
 
     def _run_search(self, evaluate_candidates: Callable[..., dict]) -> None:
-        waiting = simple_to_complex(DEFAULT_ALPHAS if self.alphas is None else self.alphas)
+        grid = waiting = simple_to_complex(DEFAULT_ALPHAS if self.alphas is None else self.alphas)
         tried: list[float] = []
-        splitter = DrawnOnce(self.cv)
-        chance = cache(lambda: self._chance_score(results))
-        # Values that the walk needs in any case go out together, to keep all workers busy.
-        n_next = 1 + self.patience
-        while waiting and n_next:
-            batch, waiting = waiting[:n_next], waiting[n_next:]
+        passed_over: list[float] = []
+        splitter, results = DrawnOnce(self.cv), {}
+
+        def evaluate(batch: list[float]) -> bool:
             try:
-                results = evaluate_candidates([{self.param_name: a} for a in batch], cv=splitter)
+                candidates = [{self.param_name: alpha} for alpha in batch]
+                results.update(evaluate_candidates(candidates, cv=splitter))
             except ValueError as error:  # how GridSearchCV reports that all fits of a call failed
                 if self.error_score == "raise" or not splitter.splits or not (tried or waiting):
                     raise
-                warnings.warn(f"Left out alpha in {batch}. {error}", FitFailedWarning, stacklevel=2)
-                continue
-            tried += batch
-            scores = _split_scores(results, self._metric)
-            n_next = steps_to_go(scores, tried, self.patience, chance)
+                warnings.warn(f"Left out alpha in {batch}. {error}", FitFailedWarning, stacklevel=3)
+                return False
+            tried.extend(batch)
+            return True
+
+        chance = cache(lambda: self._chance_score(results))
+        # Values that the walk needs in any case go out together, to keep all workers busy.
+        steps = slice(1 + self.patience)
+        while batch := waiting[steps]:
+            passed_over += waiting[: steps.start or 0]
+            waiting = waiting[steps.stop :]
+            if evaluate(batch):
+                scores = _split_scores(results, self._metric)
+                steps = next_steps(scores, tried, waiting, self.patience, chance)
+        best = grid.index(tried[best_index(_split_scores(results, self._metric))])
+        if neighbours := [a for a in grid[max(best - 1, 0) : best + 2] if a in passed_over]:
+            evaluate(neighbours)
 
     def _chance_score(self, results: dict) -> float:
         """Return the score of a constant prediction, or −∞ where there is no such thing."""
@@ -226,5 +245,11 @@ def _split_scores(results: dict, refit: str | None) -> np.ndarray:
     return np.column_stack([results[key] for key in keys])
 
 
-def _choose(results: dict, refit: str | None, one_standard_error: bool) -> int:
-    return best_index(_split_scores(results, refit), float(one_standard_error))
+def _from_largest(results: dict, param_name: str) -> list[int]:
+    """Return the order by α, which the walk leaves only when it goes back for a value."""
+    return np.argsort([-tried[param_name] for tried in results["params"]]).tolist()
+
+
+def _choose(param_name: str, refit: str | None, one_standard_error: bool, results: dict) -> int:
+    order = _from_largest(results, param_name)
+    return order[best_index(_split_scores(results, refit)[order], float(one_standard_error))]

@@ -8,8 +8,9 @@ import numpy as np
 _NEGLIGIBLE_GAIN = 0.5
 # Two standard errors, the usual bar for calling a difference real.
 _CLEAR_DIFFERENCE = 2.0
-# On a fine grid, a few neighbouring values are one model: α must also have fallen by this factor.
-_MIN_SPAN = 10 - 1e-9
+# Values closer than this factor are much the same model. The walk stops no nearer to its peak, and
+# strides no farther.
+_DECADE = 10
 
 
 def best_index(scores: np.ndarray, standard_errors: float = 0.0) -> int:
@@ -19,27 +20,36 @@ def best_index(scores: np.ndarray, standard_errors: float = 0.0) -> int:
     return int(np.argmax(means >= means.max() - margin))
 
 
-def steps_to_go(
-    scores: np.ndarray, alphas: Sequence[float], patience: int, chance: Callable[[], float]
-) -> int:
-    """Return how many more values must be tried before the walk can stop; 0 stops it.
+def next_steps(
+    scores: np.ndarray,
+    tried: Sequence[float],
+    waiting: Sequence[float],
+    patience: int,
+    chance: Callable[[], float],
+) -> slice:
+    """Return those of the `waiting` values that must be tried next; none stops the walk.
 
     `chance()` is the score of a constant prediction.
     """
     peak = best_index(scores, _NEGLIGIBLE_GAIN)
     n_since_peak = len(scores) - 1 - peak
     if n_since_peak < patience:
-        return patience - n_since_peak
-    if alphas[peak] < _MIN_SPAN * alphas[-1]:
-        return 1
+        return slice(patience - n_since_peak)
+    if tried[peak] < (_DECADE - 1e-9) * tried[-1]:
+        return slice(1)
     means = _means(scores)
     clearly_worse = means[peak] - _CLEAR_DIFFERENCE * _standard_error(scores[peak])
     # A peak that stands above neither side is part of the flat stretch where every α underfits.
     # So is one that is no better than chance, however the constant models before it differ.
     has_risen = means[np.isfinite(means).argmax()] < clearly_worse
     has_fallen = means[-patience:].max() < clearly_worse
-    is_passed = (has_risen or has_fallen) and clearly_worse > chance() + 1e-12
-    return 0 if is_passed else 1
+    if not clearly_worse > chance() + 1e-12:
+        return slice(1)
+    if has_risen or has_fallen:
+        return slice(0)
+    # The models have learned, but α has made no difference so far: take a longer stride.
+    can_stride = len(waiting) > 1 and tried[-1] <= (_DECADE + 1e-9) * waiting[1]
+    return slice(1, 2) if can_stride else slice(1)
 
 
 def _means(scores: np.ndarray) -> np.ndarray:

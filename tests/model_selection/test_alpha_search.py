@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_nnss02.model_selection import AlphaSearchCV
-from sklearn_nnss02.model_selection.stopping import steps_to_go
+from sklearn_nnss02.model_selection.stopping import next_steps
 
 X, y = load_diabetes(return_X_y=True)
 ALPHAS = np.logspace(4, -5.5, 20)
@@ -60,12 +60,14 @@ def test_finds_the_grids_best_after_a_flat_stretch_and_stops_early():
 )
 def test_stopping_rule(means, stops):
     scores = np.add.outer(means, [-0.01, 0, 0.01])
-    assert (steps_to_go(scores, ALPHAS[:6], 3, lambda: 0.4) == 0) == stops
+    assert (
+        len(ALPHAS[6:][next_steps(scores, ALPHAS[:6], ALPHAS[6:], 3, lambda: 0.4)]) == 0
+    ) == stops
 
 
 def test_a_fine_grid_does_not_stop_at_a_small_dip():
     scores = np.add.outer([0.4, 0.7, 0.69, 0.69, 0.69], [-0.01, 0, 0.01])
-    assert steps_to_go(scores, np.geomspace(1, 0.5, 5), 3, lambda: 0.4) > 0
+    assert next_steps(scores, np.geomspace(1, 0.5, 5), [0.4, 0.3], 3, lambda: 0.4) == slice(1)
 
 
 def test_one_standard_error_rule():
@@ -86,8 +88,30 @@ class Ignoring(LinearRegression):
 @pytest.mark.parametrize("cv", [None, ShuffleSplit(3), KFold(3).split(X)])
 def test_every_alpha_sees_the_same_splits(cv):
     search = AlphaSearchCV(Ignoring(), cv=cv).fit(X, y)
-    assert len(search.alphas_) == 20
+    assert search.alphas_[-1] == ALPHAS[-1]
     assert np.ptp(search.cv_results_["mean_test_score"]) == 0
+
+
+@pytest.mark.parametrize(
+    "refit", [True, False, lambda results: results["rank_test_score"].argmin()]
+)
+@pytest.mark.parametrize("peak", range(8, 13))
+def test_long_strides_over_a_plateau_still_find_a_sudden_peak(peak, refit):
+    def score(model, X, y):
+        place = np.abs(ALPHAS - getattr(model, "alpha", np.nan)).argmin()
+        return 0.0 if not hasattr(model, "alpha") else 0.9 - 0.01 * place if place >= peak else 0.5
+
+    search = AlphaSearchCV(Ignoring(), cv=2, scoring=score, refit=refit).fit(X, y)
+    results = search.cv_results_
+    assert search.alpha_ == search.alphas_[search.best_index_] == ALPHAS[peak]
+    assert results["rank_test_score"][search.best_index_] == 1
+    assert_array_equal(results["param_alpha"], np.sort(search.alphas_)[::-1])
+    assert ALPHAS[4] not in search.alphas_
+
+
+def test_a_grid_of_decades_is_walked_value_by_value():
+    alphas = np.logspace(4, -5, 10)
+    assert_array_equal(AlphaSearchCV(Ignoring(), alphas, cv=3).fit(X, y).alphas_, alphas)
 
 
 class RemembersGroups(BaseEstimator):
