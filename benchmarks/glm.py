@@ -327,7 +327,7 @@ def classifier_breadth():
     X, y = classes(5000, 40)
     counts = sparse.random_array((10_000, 30_000), density=0.002, format="csr", rng=0)
     wide, (words, topics) = classes(500, 5000), word_counts(10_000, 2)
-    few_words, ten_topics = word_counts(5000, 10)
+    (few_words, ten_topics), square = word_counts(5000, 10), classes(5000, 5000)
     for case, problem in {
         "5,000 × 40": (X, y),
         "DataFrame": (pd.DataFrame(X).add_prefix("x"), y),
@@ -339,6 +339,8 @@ def classifier_breadth():
         "tf-idf, 10 classes": (TfidfTransformer().fit_transform(few_words), ten_topics),
         "500 × 5,000": wide,
         "500 × 5,000, float32": (wide[0].astype(np.float32), wide[1]),
+        "5,000 × 5,000, float32": (square[0].astype(np.float32), square[1]),
+        "400 × 1,000": classes(400, 1000),
         "1,000 × 400": classes(1000, 400),
         "2,000 × 3,000": classes(2000, 3000),
         "10,000 × 200": classes(10_000, 200),
@@ -407,6 +409,18 @@ def regressor_breadth():
             partial(ours.predict, rows),
             {"Ridge": partial(peer.predict, rows)},
         )
+    for n_rows, n_features, n_targets, dtype in (
+        (1500, 1000, 1, np.float32),
+        (500, 5000, 1, np.float32),
+        (5000, 500, 5, np.float64),
+        (5000, 500, 5, np.float32),
+    ):
+        X, y = datasets.make_regression(
+            n_rows, n_features, n_targets=n_targets, noise=50, random_state=0
+        )
+        case = f"regressor fit, {n_rows:,} × {n_features:,}, {n_targets} targets, {dtype.__name__}"
+        own, other = (partial(model.fit, X.astype(dtype), y) for model in (ours, peer))
+        yield race(case.replace(", 1 targets", ""), own, {"Ridge": other})
     X, y = datasets.make_regression(20_000, 500, noise=50, random_state=0)
     for case, rows in {
         "float64": X,
@@ -435,8 +449,7 @@ def breadth(data):
 
     Synthetic data, with every estimator at its defaults. LogisticRegression then stops short of the
     optimum that ours reaches, hence the last column. Ridge computes none of the statistics that our
-    regressor does. On float32 data both peers compute in float32, while our results hold in
-    float64. In the search with n_jobs=1, most of the peer's time is lost to its own threads.
+    regressor does. In the search with n_jobs=1, most of the peer's time is lost to its own threads.
     """
     yield from classifier_breadth()
     yield from regressor_breadth()

@@ -292,8 +292,7 @@ def breadth(data):
     """Other shapes, containers and calls
 
     Generated data, of 3,000 rows, 20 features and 3 classes unless stated. intelex is left out
-    at 200 classes, where it is far slower than libsvm. On float32 data it computes in float32,
-    while our results hold in float64. Target: no row under 1.
+    at 200 classes, where it is far slower than libsvm. Target: no row under 1.
     """
     usual, wide = generated(3000, n_classes=3), generated(600, 5000)
     shapes = {
@@ -323,7 +322,8 @@ def breadth(data):
     yield race_calls("decision_function", usual, "decision_function", usual.X_test)
     single = in_float32(wide)
     case = "decision_function, 5,000 features, float32"
-    yield race_calls(case, single, "decision_function", single.X_test)
+    for rows in single.X_test[:4], single.X_test[:30], single.X_test:
+        yield race_calls(f"{case}, {len(rows)} rows", single, "decision_function", rows)
     for n_jobs in (1, 2):
 
         def search(kind, n_jobs=n_jobs):

@@ -43,27 +43,28 @@ class _BlasLimit:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.holders = 0
+        self.holders: dict[int, int] = {}  # by thread, how deeply it holds the limit
         self.saved: list[int] = []
 
-    def acquire(self) -> None:
+    def acquire(self, thread: int) -> None:
         with self.lock:
-            if self.holders == 0:
+            if not self.holders:
                 self.saved = self.user_setting()
                 self.apply([1] * len(self.saved))
-            self.holders += 1
+            self.holders[thread] = self.holders.get(thread, 0) + 1
 
-    def release(self) -> None:
+    def release(self, thread: int) -> None:
         with self.lock:
-            self.holders -= 1
-            if self.holders == 0:
+            if depth := self.holders.pop(thread, 1) - 1:  # a forked child has forgotten them
+                self.holders[thread] = depth
+            if not self.holders:
                 self.apply(self.saved)
 
     def reset_after_fork(self) -> None:
         """The threads that held the limit do not exist in a child process."""
         if self.holders:
             self.apply(self.saved)
-        self.lock, self.holders = threading.Lock(), 0
+        self.lock, self.holders = threading.Lock(), {}
 
     def user_setting(self) -> list[int]:
         return self.saved if self.holders else [lib.num_threads for lib in _blas_libraries()]
@@ -86,11 +87,11 @@ if hasattr(os, "register_at_fork"):
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread. Safe to nest, and to enter from several threads at once."""
-    _blas_limit.acquire()
+    _blas_limit.acquire(thread := threading.get_ident())
     try:
         yield
     finally:
-        _blas_limit.release()
+        _blas_limit.release(thread)
 
 
 @contextmanager
@@ -107,7 +108,8 @@ def thread_count(n_jobs: int | None = None) -> int:
     """Return how many threads a job may use.
 
     None means as many as BLAS was given, which follows `threadpool_limits` and the share that
-    joblib and Dask give each worker. A negative number counts back from there.
+    joblib and Dask give each worker, but no cores that fits in other threads are using. A negative
+    number counts back from there.
     """
     if hasattr(_worker, "cancelled"):
         return 1
@@ -115,7 +117,8 @@ def thread_count(n_jobs: int | None = None) -> int:
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
     with _blas_limit.lock:
-        available = min([_cpu_count(), *_blas_limit.user_setting()])
+        n_busy = len(_blas_limit.holders.keys() - {threading.get_ident()})
+        available = min([_cpu_count() - n_busy, *_blas_limit.user_setting()])
     return max(1, available + 1 + (n_jobs or -1))
 
 

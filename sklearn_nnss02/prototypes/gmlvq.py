@@ -23,6 +23,7 @@ from sklearn_nnss02.prototypes.training.seeding import seed_matrix
 _MAX_FULL_RANK, _WIDE_RANK = 200, 32
 # L-BFGS keeps ten pairs of vectors, and about ten more vectors are in use at a time.
 _COPIES_OF_METRIC = 30
+_THREADED_WORK = 8e6  # multiplications
 # A mean this far from zero can be taken off after the map, which then still has twelve digits.
 _HARMLESS_OFFSET = 1e3
 
@@ -80,18 +81,24 @@ class GMLVQ(GRLVQ):
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Map X to where the learned metric is Euclidean. A missing value counts as the mean."""
         data = self._checked(X, ensure_all_finite=False)
-        coef, height = self.components_ / self.scale_, block_height(self.components_)
+        height, offset = block_height(self.components_), self.mean_ / self.scale_
 
         def stepwise(rows: Any) -> np.ndarray:
-            assert_all_finite(rows, allow_nan=True, input_name="X")
+            if not is_finite_number(rows if isinstance(rows, np.ndarray) else rows.data):
+                assert_all_finite(rows, allow_nan=True, input_name="X")
             return standardized(rows, self.mean_, self.scale_, 0.0) @ self.components_.T
 
         def mended(rows: Any, images: np.ndarray) -> np.ndarray:
             return images if is_finite_number(images) else map_tiles(stepwise, rows, height)
 
-        if np.any(np.abs(coef) @ np.abs(self.mean_) >= _HARMLESS_OFFSET):
-            return map_tiles(stepwise, data, height, data.shape[0] > 4 * height)
-        return map_affine(mended, data, coef, -coef @ self.mean_)
+        is_few = data.shape[0] < len(self.components_)  # scaling them costs less
+        if is_few or np.linalg.norm(offset) >= _HARMLESS_OFFSET:
+            return map_tiles(
+                stepwise, data, height, data.size * len(self.components_) > _THREADED_WORK
+            )
+        return map_affine(
+            mended, data, self.components_ / self.scale_, -(self.components_ @ offset)
+        )
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """Return the names of the components: the class's name in lower case, and a number."""

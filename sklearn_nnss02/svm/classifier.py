@@ -142,7 +142,7 @@ class KernelSVC(ClassifierMixin, FittedMachine):
             For two classes, f(x), which is positive for the second. Otherwise each class's votes
             plus a tie-breaker under 1/3, or with "ovo" each pair's f(x), positive for its first.
         """
-        return self._decide_in_kind(self._check_new_data(X), self._decision_values)
+        return self._decide_within_tol(self._check_new_data(X), self._decision_values)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the class with the most votes.

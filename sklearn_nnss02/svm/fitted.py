@@ -1,6 +1,7 @@
 """What a fitted machine does with new rows."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -51,12 +52,13 @@ class FittedMachine(KernelMachine):
         if self._kernel_parameters is None:
             X, sums = self._given_kernel(X), self._given_sums
         else:
-            sums = self._expansion().sums
+            is_short = X.shape[0] * self._row_nanoseconds < _FLOAT32_NANOSECONDS
+            sums = partial(self._expansion().sums, is_short=is_short)
         return self._map_tiles(
             lambda rows: finish(_finite(self._join(sums(rows)) + self.intercept_)), X
         )
 
-    def _decide_in_kind(self, X: Any, finish: Finish) -> np.ndarray:
+    def _decide_within_tol(self, X: Any, finish: Finish) -> np.ndarray:
         """Do `_decide`, but for float32 rows in float32 as far as that stays within `tol`."""
         if not (self._repays_float32(X) and X.dtype == np.float32):
             return self._decide(X, finish)

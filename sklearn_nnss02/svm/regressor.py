@@ -118,7 +118,7 @@ class KernelSVR(RegressorMixin, FittedMachine):
         ndarray of shape (n_samples,)
             The predictions.
         """
-        return self._decide_in_kind(self._check_new_data(X), np.ravel)
+        return self._decide_within_tol(self._check_new_data(X), np.ravel)
 
     def objective(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Objective:
         """Return the ε-insensitive loss L, R = ½‖w‖² and F = L + α·R.

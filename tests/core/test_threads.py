@@ -2,6 +2,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -32,6 +33,15 @@ def test_overlapping_holders_in_different_threads_restore_blas():
 def test_thread_count_follows_the_users_limit():
     with threadpool_limits(1):
         assert (thread_count(), thread_count(-1), thread_count(3)) == (1, 1, 3)
+
+
+def test_a_fit_in_another_thread_keeps_its_core():
+    with threadpool_limits(joblib.cpu_count()), ThreadPoolExecutor(1) as other_thread:
+        alone, fit = thread_count(), serial_blas()
+        other_thread.submit(fit.__enter__).result()
+        shared = thread_count()
+        other_thread.submit(fit.__exit__, None, None, None).result()
+        assert (shared, thread_count()) == (max(1, min(alone, joblib.cpu_count() - 1)), alone)
 
 
 def test_default_jobs_stand_for_none_while_they_last():
