@@ -91,14 +91,11 @@ class GMLVQ(GRLVQ):
         def mended(rows: Any, images: np.ndarray) -> np.ndarray:
             return images if is_finite_number(images) else map_tiles(stepwise, rows, height)
 
-        is_few = data.shape[0] < len(self.components_)  # scaling them costs less
+        axes = self.components_
+        is_few = data.shape[0] < len(axes)  # scaling the rows then costs less than scaling the axes
         if is_few or np.linalg.norm(offset) >= _HARMLESS_OFFSET:
-            return map_tiles(
-                stepwise, data, height, data.size * len(self.components_) > _THREADED_WORK
-            )
-        return map_affine(
-            mended, data, self.components_ / self.scale_, -(self.components_ @ offset)
-        )
+            return map_tiles(stepwise, data, height, data.size * len(axes) > _THREADED_WORK)
+        return map_affine(mended, data, axes / self.scale_, -(axes @ offset))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """Return the names of the components: the class's name in lower case, and a number."""

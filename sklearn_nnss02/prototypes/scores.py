@@ -77,7 +77,8 @@ def fit_sharpness(
 
 
 def all_margins(X: np.ndarray, codebook: Codebook, n_classes: int) -> np.ndarray:
-    return map_blocks(lambda rows: class_margins(rows, codebook, n_classes).T, X, codebook).T
+    by_row = map_blocks(lambda rows: class_margins(rows, codebook, n_classes).T, X, codebook)
+    return np.ascontiguousarray(by_row.T)
 
 
 def sharpness_of_margins(
