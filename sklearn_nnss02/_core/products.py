@@ -91,7 +91,7 @@ def apply_weights(rows: np.ndarray, weights: np.ndarray, bias: np.ndarray, out: 
         _multiply(rows[:, :], weights, bias, out, np.intp(0), len(bias))
     else:
         column, sums = as_matrix(weights, 0, 1, len(weights)), as_matrix(out, 0, 1, len(out))
-        _multiply_vector(rows, column[0], bias[0], sums[0])
+        multiply_vector(rows, column[0], bias[0], sums[0])
 
 
 @jit(no_cpython_wrapper=True)
@@ -99,7 +99,7 @@ def inner_products(rows: np.ndarray, others: np.ndarray, out: np.ndarray) -> Non
     """Set `out` to rows @ others.T. One factor is turned, and the other read where it lies."""
     (n_rows, depth), n_others = rows.shape, len(others)
     if n_rows == 1:
-        _multiply_vector(others, rows[0], out.dtype.type(0), out[0])
+        multiply_vector(others, rows[0], out.dtype.type(0), out[0])
     elif depth * n_rows + 2 * out.size < depth * n_others:
         flipped = np.empty((n_others, n_rows), out.dtype)
         _multiply_turned(others, rows, flipped)
@@ -122,14 +122,15 @@ def _multiply_turned(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> No
 @jit(_nrt=False)
 def add_rows(matrix: np.ndarray, rows: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
     """Add Σ factors[k]·matrix[rows[k]] to `out`, four rows to a pass over it."""
-    last, zero = len(factors) - 1, factors.dtype.type(0)
+    last, real, zero = len(factors) - 1, out.dtype.type, factors.dtype.type(0)
     for i in range(0, len(factors), 4):
         j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
         a, b, c, d = matrix[rows[i]], matrix[rows[j]], matrix[rows[k]], matrix[rows[m]]
         p, q = factors[i], factors[j] if j > i else zero
         r, s = factors[k] if k > j else zero, factors[m] if m > k else zero
         for column in range(len(out)):
-            out[column] += p * a[column] + q * b[column] + r * c[column] + s * d[column]
+            first = p * real(a[column]) + q * real(b[column])
+            out[column] += first + r * real(c[column]) + s * real(d[column])
 
 
 @jit
@@ -155,17 +156,17 @@ def transpose(source: np.ndarray, target: np.ndarray) -> None:
 
 
 @jit(_nrt=False, no_cpython_wrapper=True)
-def _multiply_vector(rows: np.ndarray, vector: np.ndarray, bias: float, out: np.ndarray) -> None:
+def multiply_vector(rows: np.ndarray, vector: np.ndarray, bias: float, out: np.ndarray) -> None:
     """Set `out` to rows @ vector + bias, four rows to a pass over the vector."""
-    last, zero = len(rows) - 1, out.dtype.type(0)
+    last, real = len(rows) - 1, out.dtype.type
     for i in range(0, len(rows), 4):
         j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
         a, b, c, d = rows[i], rows[j], rows[k], rows[m]
-        p = q = r = s = zero
+        p = q = r = s = real(0)
         for column in range(len(vector)):
             weight = vector[column]
-            p += a[column] * weight
-            q += b[column] * weight
-            r += c[column] * weight
-            s += d[column] * weight
+            p += real(a[column]) * weight
+            q += real(b[column]) * weight
+            r += real(c[column]) * weight
+            s += real(d[column]) * weight
         out[i], out[j], out[k], out[m] = p + bias, q + bias, r + bias, s + bias

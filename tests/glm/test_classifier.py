@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from sklearn_nnss02 import RegularizedGLM
 from sklearn_nnss02.glm.classification.passes import Passes
+from sklearn_nnss02.glm.classification.rounding import in_int16
 from tests.glm.helpers import difference_matrix
 
 MASK = np.random.default_rng(0).random((4, 3, 3)) < 0.8
@@ -211,11 +212,35 @@ def test_wide_data_of_very_unequal_scales_reaches_the_optimum(shape, n_classes, 
     assert model.n_iter_ < 50
 
 
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(("dtype", "outlier"), [(np.float32, 1), (np.float64, 1), (np.float64, 90)])
+def test_rows_in_int16_end_within_the_tolerance(fit_intercept, dtype, outlier):
+    X, y = problem(21_000, 200, 2)
+    X = (X + X[:, :1]) * np.logspace(-2, 2, 200)
+    X[-1, 5], X[:, 7] = outlier * X[:, 5].std(), 0
+    X = X.astype(dtype)
+    ours, exact = RegularizedGLM(fit_intercept=fit_intercept).fit(X, y), X.astype(float)
+    peer = exact_peer(1, fit_intercept=fit_intercept).set_params(solver="newton-cholesky", tol=1e-9)
+    peer.fit(exact, y)
+    best = log_loss(y, peer.predict_proba(exact), normalize=False) + 0.5 * np.sum(peer.coef_**2)
+    assert ours.objective(X, y).total - best < 1e-8 * len(y)
+
+
+def test_int16_keeps_each_value_to_half_a_unit_or_refuses():
+    X = np.random.default_rng(0).normal(size=(50, 37)) * np.logspace(-9, 9, 37)
+    squares = np.mean(X**2, axis=0)
+    counts, units = in_int16(X, squares)
+    assert np.all(np.abs(counts * units - X) <= 0.501 * units)
+    assert np.all(units < 1e-3 * np.sqrt(squares))
+    X[49, 36] = -33 * np.sqrt(squares[36])
+    assert in_int16(X, squares) is None
+
+
 def test_a_helper_that_stalls_is_waited_for_and_dismissed():
     X, y = problem(3000, 300, 2)
     maps = np.full((1, 301), 0.01)
     with threadpool_limits(2):
-        passes = Passes(X, y, np.ones(3000), 1).in_float32()
+        passes = Passes(X, y, np.ones(3000), 1).rough(np.ones(301))
     expected = passes.loss(maps)
     passes._crew.patience = 1
     for _ in range(50):

@@ -51,6 +51,7 @@ class Features:
         """`n_maps` is the number of maps that will be fitted, in all. X is checked for NaN here."""
         n_rows, n_columns = X.shape
         self.fit_intercept, self.mean = fit_intercept, np.zeros(n_columns)
+        self.is_isotropic = is_isotropic
         self.rotation: tuple[np.ndarray, np.ndarray] | None = None
         self.basis: np.ndarray | None = None
         self.offsets: np.ndarray | None = None

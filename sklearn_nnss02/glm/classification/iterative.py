@@ -1,8 +1,8 @@
 """The descent of a classifier whose Hessian is too large to factorise.
 
 L-BFGS comes close to the optimum, and Newton steps by conjugate gradients finish. Both pass over
-the rows in float32, which is twice as fast and ample for a direction: the float64 gradient alone
-decides where the descent ends.
+rounded rows in float32, which is several times faster and ample for a direction: the float64
+gradient alone decides where the descent ends.
 """
 
 from functools import partial
@@ -34,7 +34,7 @@ class IterativeSteps:
     def __init__(
         self, features: Features, weight: np.ndarray, passes: Passes, is_symmetric: bool
     ) -> None:
-        self.passes = passes.in_float32() if features.suits_float32 else passes
+        self.passes = passes.rough(features.squares) if features.suits_float32 else passes
         self.preconditioner = Preconditioner(features, weight, passes.cost, is_symmetric)
         self.reduction = ROUGH
 

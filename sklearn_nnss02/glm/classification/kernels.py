@@ -13,7 +13,13 @@ from numba.extending import overload
 
 from sklearn_nnss02._core.jit import OPTIONS, jit, readonly
 from sklearn_nnss02._core.processor import flush_denormals, restore_mode
-from sklearn_nnss02._core.products import add_rows, apply_weights, multiply, transpose
+from sklearn_nnss02._core.products import (
+    add_rows,
+    apply_weights,
+    multiply,
+    multiply_vector,
+    transpose,
+)
 from sklearn_nnss02._core.simd import as_matrix, combine_rows, scatter_row
 from sklearn_nnss02.objective import losses
 
@@ -150,12 +156,16 @@ def _choose_layout(X: Any, memory: Any, width: Any, n_outputs: Any) -> Callable[
 
 @overload(_forward, jit_options=OPTIONS, strict=False)
 def _choose_forward(X: Any, start: Any, weights: Any, out: Any) -> Callable[..., None]:
-    return _dense_forward if isinstance(X, types.Array) else _sparse_forward
+    if not isinstance(X, types.Array):
+        return _sparse_forward
+    return _short_forward if X.dtype == types.int16 else _dense_forward
 
 
 @overload(_backward, jit_options=OPTIONS, strict=False)
 def _choose_backward(X: Any, start: Any, slope: Any, scratch: Any, out: Any) -> Callable[..., None]:
-    return _dense_backward if isinstance(X, types.Array) else _sparse_backward
+    if not isinstance(X, types.Array):
+        return _sparse_backward
+    return _short_backward if X.dtype == types.int16 else _dense_backward
 
 
 def _dense_forward(X: np.ndarray, start: int, weights: np.ndarray, out: np.ndarray) -> None:
@@ -173,6 +183,18 @@ def _dense_backward(
     for k in range(len(term)):
         for j in range(X.shape[1]):
             out[k, j] += term[k, j]
+
+
+def _short_forward(X: np.ndarray, start: int, weights: np.ndarray, out: np.ndarray) -> None:
+    """Rows of int16 serve a single output."""
+    flat, logits = as_matrix(weights, 0, 1, len(weights))[0], as_matrix(out, 0, 1, len(out))[0]
+    multiply_vector(X[start : start + len(out)], flat[:-1], flat[-1], logits)
+
+
+def _short_backward(
+    X: np.ndarray, start: int, slope: np.ndarray, scratch: np.ndarray, out: np.ndarray
+) -> None:
+    add_rows(X[start : start + slope.shape[1]], _IN_ORDER, slope[0], out[0, :-1])
 
 
 def _sparse_forward(X: SparseRows, start: int, weights: np.ndarray, out: np.ndarray) -> None:

@@ -1,7 +1,6 @@
 """Passes over the classifier's rows: their parts, buffers and threads."""
 
 from copy import copy
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,11 @@ from sklearn_nnss02.glm.classification.crew import CURVATURE, EXACT_LOSS, LOSS, 
 from sklearn_nnss02.glm.classification.kernels import (
     MOST_TILE_ROWS,
     Job,
-    SparseRows,
     curvature_pass,
     loss_pass,
     sparse_rows,
 )
+from sklearn_nnss02.glm.classification.rounding import in_float32, in_int16
 
 # A tile stays in the second-level cache, and has enough rows to repay adding up its gradient.
 _TILE_VALUES, _LEAST_TILE_ROWS = 2**15, 16
@@ -27,6 +26,8 @@ THREADED_COST, _LONGEST_CALL = 5e5, 1e8
 # Passes between these costs gain from threads that stay awake.
 _LEAST_CREW_COST, _MOST_CREW_COST = 7e4, 1e7
 _MAX_THREADS = 8
+# From here on, float32 rows come from memory, or nearly so, and int16 ones repay their copy.
+_UNCACHED_VALUES = 4e6
 
 
 class Passes:
@@ -47,7 +48,7 @@ class Passes:
         height = _TILE_VALUES // (n_outputs + (0 if self.is_sparse else self.n_columns)) // 16 * 16
         height = min(max(height, _LEAST_TILE_ROWS), MOST_TILE_ROWS)
         self._by_row = labels, weight / self.mean_weight, self.expected, height
-        self._repays_waking = 2 * self.cost > THREADED_COST  # in float64
+        self._units: np.ndarray | None = None  # of the columns, if X is in integers
         self._crew: Crew | None = None
         self._job = self._plan(sparse_rows(X) if self.is_sparse else readonly(X), np.float64)
 
@@ -64,17 +65,17 @@ class Passes:
         results = np.empty((count, weights.size + VECTOR_BYTES), dtype)
         return Job(X, *self._by_row, bounds, weights, np.zeros(count), results)
 
-    def in_float32(self) -> "Passes":
-        """Return the same passes over X as it is rounded to float32. They share `expected`."""
+    def rough(self, squares: np.ndarray) -> "Passes":
+        """Return the same passes in float32, over a rounded X. They share `expected`.
+
+        `squares` are the mean squares of the columns.
+        """
         twin, X = copy(self), self._job.X
-        if isinstance(X, SparseRows):
-            X = X._replace(values=readonly(X.values, np.float32))
-        elif X.dtype == np.float64:
-            rounded = np.empty(X.shape, np.float32)
-            parts = [slice(*part) for part in pairwise(self._job.bounds)]
-            n_jobs = None if self._repays_waking else 1
-            thread_map(lambda rows: np.copyto(rounded[rows], X[rows], "same_kind"), parts, n_jobs)
-            X = readonly(rounded)
+        may_count = len(self.expected) == 1 and not self.is_sparse and X.size > _UNCACHED_VALUES
+        if may_count and (counted := in_int16(X, squares[: self.n_columns])):
+            X, twin._units = counted[0], np.append(counted[1], 1.0)[: len(squares)]
+        else:
+            X = in_float32(X)
         twin.dtype, twin._job = np.float32, self._plan(X, np.float32)
         if _LEAST_CREW_COST < self.cost < _MOST_CREW_COST:
             twin._crew = self._crew = Crew(twin._job, self._job, self.cost)
@@ -92,7 +93,7 @@ class Passes:
 
     def _run(self, is_loss: bool, maps: np.ndarray, factor: float) -> np.ndarray:
         job, width = self._job, maps.shape[1]
-        job.weights[:width] = maps.T
+        job.weights[:width] = maps.T if self._units is None else (maps * self._units).T
 
         def run(part: int) -> None:
             raise_if_cancelled()
@@ -102,13 +103,14 @@ class Passes:
             self._crew.run(LOSS if is_loss else CURVATURE)
         elif self._crew and is_loss:
             self._crew.run(EXACT_LOSS)
-        elif self._repays_waking:
+        elif 2 * self.cost > THREADED_COST:  # as it is in float64
             thread_map(run, range(len(job.results)))
         else:
             for part in range(len(job.results)):
                 run(part)
-        total, *others = job.results[:, : job.weights.size]
-        for other in others:
-            total += other
+        total = job.results[0, : job.weights.size]
+        for part in range(1, len(job.results)):
+            total += job.results[part, : len(total)]
         by_output = total.reshape((len(maps), -1), order="F" if self.is_sparse else "C")
-        return np.multiply(by_output[:, :width], factor, dtype=np.float64, order="C")
+        scale = factor if self._units is None else factor * self._units
+        return np.multiply(by_output[:, :width], scale, dtype=np.float64, order="C")

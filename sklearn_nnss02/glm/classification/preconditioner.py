@@ -43,7 +43,7 @@ class Preconditioner:
         self.features, self.weight, self.pass_cost = features, weight, pass_cost
         self.is_symmetric = is_symmetric
         self.blocks: np.ndarray | None = None
-        self.offsets, self.squares = features.offsets, features.squares
+        self._set_moments(features.offsets, features.squares)
         self.settle()
 
     def count(self, n_passes: int) -> None:
@@ -81,34 +81,31 @@ class Preconditioner:
             self._update_moments(
                 np.abs(expected * (1 - expected)) * self.weight * reciprocal(totals)
             )
-        offsets, squares = self.offsets, self.squares
-        if offsets is not None:
-            squares = np.maximum(squares - offsets**2, _LEAST_VARIANCE * squares)
-        if curvature.graph is None and self.features.matrix.shape[1] > len(self.weight):
-            squares = self._levelled(squares)
-        inverse = reciprocal(totals * squares + curvature.diagonal())
-        if offsets is None:
+        inverse = reciprocal(totals * self.variances + curvature.diagonal())
+        if self.offsets is None:
             return partial(np.multiply, inverse)
-        return partial(_centred, inverse, offsets)
+        return partial(_centred, inverse, self.offsets)
 
-    def _levelled(self, squares: np.ndarray) -> np.ndarray:
-        """Tell only the longest of many columns apart.
-
-        Scaling leads the steps out of the rows' span, where only the prior has any curvature.
-        """
-        columns = slice(self.features.matrix.shape[1])
-        rank, levelled = int(_SCALED_COLUMNS_PER_ROW * len(self.weight)) + 1, squares.copy()
-        floor = np.partition(squares[..., columns], -rank)[..., -rank, None]
-        np.maximum(squares[..., columns], floor, out=levelled[..., columns])
-        return levelled
+    def _set_moments(self, offsets: np.ndarray | None, squares: np.ndarray) -> None:
+        self.offsets, self.variances = offsets, squares.copy()
+        if offsets is not None:
+            self.variances = np.maximum(squares - offsets**2, _LEAST_VARIANCE * squares)
+        n_rows, n_columns = self.features.matrix.shape
+        if self.features.is_isotropic and n_columns > n_rows:
+            # Scaling leads the steps out of the rows' span, where only the prior has any curvature.
+            # So only the longest columns are told apart.
+            own, rank = self.variances[..., :n_columns], int(_SCALED_COLUMNS_PER_ROW * n_rows) + 1
+            np.maximum(own, np.partition(own, -rank)[..., -rank, None], out=own)
 
     def _update_moments(self, shares: np.ndarray) -> None:
         """A long document holds most of a word's squared counts, but soon has no curvature."""
         X, intercept = self.features.matrix, [(0, 0), (0, int(self.features.fit_intercept))]
         squared = sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape)
-        self.squares = np.pad(np.ascontiguousarray(shares @ squared), intercept, constant_values=1)
-        if self.offsets is not None:
-            self.offsets = np.pad(np.ascontiguousarray(shares @ X), intercept)
+        squares = np.pad(np.ascontiguousarray(shares @ squared), intercept, constant_values=1)
+        means = (
+            None if self.offsets is None else np.pad(np.ascontiguousarray(shares @ X), intercept)
+        )
+        self._set_moments(means, squares)
         self.age_of_moments = 0
 
     def _update_blocks(self, expected: np.ndarray, curvature: Curvature) -> None:
