@@ -25,8 +25,8 @@ from sklearn_nnss02.svm.kernels.sparse_rows import (
 )
 
 _TILE_COLUMNS = 2048
-_FEW_ROWS, _FEW_GROUPS = 256, 6
-_SMALL_MODEL, _LARGE_MODEL = 2**13, 2**19  # in values of the support vectors
+_FEW_ROWS, _FEW_GROUPS, _FEW_ENTRIES = 256, 6, 2**14
+_SMALL_MODEL, _LARGE_MODEL = 2**12, 2**19  # in values of the support vectors
 
 
 class Expansion(NamedTuple):
@@ -43,17 +43,15 @@ class Expansion(NamedTuple):
     bounds: np.ndarray
     n_jobs: int | None
 
-    def sums(self, X: Any, is_short: bool = False) -> np.ndarray:
-        """Return the weighted sums of kernel values, by group, row and output.
-
-        Work that `is_short` is mostly left to NumPy, which needs no compilation.
-        """
+    def sums(self, X: Any) -> np.ndarray:
+        """Return the weighted sums of kernel values, by group, row and output."""
         if sparse.issparse(self.vectors):
             return self._sparse_sums(canonical(X))
         X = np.subtract(to_dense(X), self.centre, order="C")
         # With x centred, ‖x − (s − c)‖² = ‖x‖² + 2x·c + ‖s − c‖² − 2x·s, so s needs no copy.
         norms = np.vecdot(X, X) + 2 * (X @ self.centre)
-        if is_short and len(self.bounds) <= _FEW_GROUPS and self.vectors.size < _SMALL_MODEL:
+        is_small = self.vectors.size < _SMALL_MODEL and len(self.bounds) <= _FEW_GROUPS
+        if is_small and len(X) * len(self.vectors) < _FEW_ENTRIES:  # not worth a compilation
             K = kernel_values(self.kernel, X @ self.vectors.T, norms, self.norms)
             return group_sums(lambda part: K[:, part], len(X), self.weights, self.bounds)
         return self.dense_sums(X, norms)

@@ -1,7 +1,6 @@
 """What a fitted machine does with new rows."""
 
 from collections.abc import Callable
-from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -52,8 +51,7 @@ class FittedMachine(KernelMachine):
         if self._kernel_parameters is None:
             X, sums = self._given_kernel(X), self._given_sums
         else:
-            is_short = X.shape[0] * self._row_nanoseconds < _FLOAT32_NANOSECONDS
-            sums = partial(self._expansion().sums, is_short=is_short)
+            sums = self._expansion().sums
         return self._map_tiles(
             lambda rows: finish(_finite(self._join(sums(rows)) + self.intercept_)), X
         )
@@ -128,11 +126,14 @@ class FittedMachine(KernelMachine):
         n_rows, cost = X.shape[0], self._row_nanoseconds
         height = min(max(_TILE_ROWS, int(1e5 / (1 + cost))), 2**20 // len(self.intercept_) or 1)
         is_long = n_rows * cost > THREADED_NANOSECONDS
-        is_shared_inside = self._coef is None and is_split_by_vectors(
-            n_rows, self.support_vectors_, len(self.dual_coef_)
-        )
-        quietly = np.errstate(over="ignore", invalid="ignore")(function)  # callers check the result
-        return map_tiles(quietly, X, height, is_long and not is_shared_inside, self.n_jobs)
+        if is_long and self._coef is None:
+            is_long = not is_split_by_vectors(n_rows, self.support_vectors_, len(self.dual_coef_))
+
+        def quietly(rows: Any) -> np.ndarray:
+            with np.errstate(over="ignore", invalid="ignore"):  # callers check the result
+                return function(rows)
+
+        return map_tiles(quietly, X, height, is_long, self.n_jobs)
 
     def _given_kernel(self, X: Any) -> np.ndarray:
         """Return the kernel between X and the support vectors."""
