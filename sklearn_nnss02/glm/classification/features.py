@@ -19,7 +19,7 @@ _DENSE_ENOUGH = 0.15
 _MAX_ROTATED_ROWS = 700
 # Up to here it does so however few steps there are. Beyond, a sample of the rows decides.
 _ROTATED_ROWS_PER_MAP, _SAMPLED_ROWS = 120, 24
-# A usual row is at least this share of the longest.
+# A usual row, or column, is at least this share of the longest.
 _USUAL_SHARE = 0.05
 # Below this share of columns with any entry, leaving out the others repays its cost.
 _FEW_USED = 0.8
@@ -29,6 +29,9 @@ _FLOAT32_SQUARES = 1e20
 _OFF_CENTRE = 0.02
 # What is left of a row beside the others is rounding, if it is this share of the longest.
 _ROUNDING = 1e-14
+# The multiplications of a QR decomposition that Ctrl-C can wait for. Where rows and columns are of
+# even sizes, the passes that it saves are worth far fewer.
+_QR_WORK, _QR_WORK_IF_EVEN = 1e9, 1e7
 
 
 class Features:
@@ -124,7 +127,13 @@ class Features:
             self.rotation, self.matrix = (upper, self.matrix), readonly(upper.T)
             self.squares = np.full(len(kernel), share @ kernel.diagonal() / len(kernel))
             return
-        # Rows repeat, or outliers drown the others' products. This is slower, but squares nothing.
+        sizes = kernel.diagonal(), self.squares
+        is_uneven = any(median(each) < _USUAL_SHARE**2 * each.max() for each in sizes)
+        if self.matrix.size * len(kernel) < (_QR_WORK if is_uneven else _QR_WORK_IF_EVEN):
+            self._rotate_by_qr(share)
+
+    def _rotate_by_qr(self, share: np.ndarray) -> None:
+        """Rows repeat, or outliers drown the others' products. QR is slow, but squares nothing."""
         basis, upper, order = qr(self.matrix.T, mode="economic", pivoting=True, check_finite=False)
         rank = max(1, np.count_nonzero(np.abs(upper.diagonal()) > _ROUNDING * abs(upper[0, 0])))
         self.basis, self.matrix = basis[:, :rank], readonly(upper[:rank, np.argsort(order)].T)
