@@ -61,10 +61,12 @@ def check_predict_input(estimator: Any, X: Any, **options: Any) -> Any:
     return validate_data(estimator, X, reset=False, **options)
 
 
-def require_finite(estimator: Any, X: Any) -> None:
+def require_finite(estimator: Any, X: Any, allow_nan: bool = False) -> None:
     """Make the check that ``ensure_all_finite=False`` left out."""
     if not is_finite_number(X if isinstance(X, np.ndarray) else X.data):
-        assert_all_finite(X, estimator_name=type(estimator).__name__, input_name="X")
+        assert_all_finite(
+            X, allow_nan=allow_nan, estimator_name=type(estimator).__name__, input_name="X"
+        )
 
 
 def _plain_values(X: Any, options: dict[str, Any]) -> Any:

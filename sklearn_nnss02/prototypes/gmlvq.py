@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import assert_all_finite
 
 from sklearn_nnss02._core.affine import map_affine
 from sklearn_nnss02._core.memory import require_memory
 from sklearn_nnss02._core.params import NonNegative, PositiveCount, with_parameters
 from sklearn_nnss02._core.tiles import map_tiles
-from sklearn_nnss02._core.validation import is_finite_number
+from sklearn_nnss02._core.validation import is_finite_number, require_finite
 from sklearn_nnss02.prototypes.docstrings import with_shared_docs
 from sklearn_nnss02.prototypes.glvq import GRLVQ
 from sklearn_nnss02.prototypes.metrics.distances import block_height
@@ -84,8 +83,7 @@ class GMLVQ(GRLVQ):
         height, offset = block_height(self.components_), self.mean_ / self.scale_
 
         def stepwise(rows: Any) -> np.ndarray:
-            if not is_finite_number(rows if isinstance(rows, np.ndarray) else rows.data):
-                assert_all_finite(rows, allow_nan=True, input_name="X")
+            require_finite(self, rows, allow_nan=True)
             return standardized(rows, self.mean_, self.scale_, 0.0) @ self.components_.T
 
         def mended(rows: Any, images: np.ndarray) -> np.ndarray:

@@ -41,7 +41,6 @@ class Passes:
     def __init__(self, X: Any, labels: np.ndarray, weight: np.ndarray, n_outputs: int) -> None:
         n_rows, self.n_columns = X.shape
         self.is_sparse = sparse.issparse(X)
-        self.dtype: type[np.floating] = np.float64  # of the arithmetic
         self.expected, self.mean_weight = np.empty((n_outputs, n_rows)), float(weight.mean())
         per_value = 1.5 + 0.15 * n_outputs if self.is_sparse else 0.15 + 0.025 * n_outputs
         self.cost = 3e4 + per_value * X.size + 3 * n_outputs * n_rows
@@ -51,6 +50,11 @@ class Passes:
         self._units: np.ndarray | None = None  # of the columns, if X is in integers
         self._crew: Crew | None = None
         self._job = self._plan(sparse_rows(X) if self.is_sparse else readonly(X), np.float64)
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The precision of the arithmetic."""
+        return self._job.weights.dtype
 
     def _plan(self, X: Any, dtype: type) -> Job:
         (n_outputs, n_rows), width = self.expected.shape, self.n_columns + 1
@@ -76,7 +80,7 @@ class Passes:
             X, twin._units = counted[0], np.append(counted[1], 1.0)[: len(squares)]
         else:
             X = in_float32(X)
-        twin.dtype, twin._job = np.float32, self._plan(X, np.float32)
+        twin._job = self._plan(X, np.float32)
         if _LEAST_CREW_COST < self.cost < _MOST_CREW_COST:
             twin._crew = self._crew = Crew(twin._job, self._job, self.cost)
         return twin
@@ -99,7 +103,7 @@ class Passes:
             raise_if_cancelled()
             (loss_pass if is_loss else curvature_pass)(job, part)
 
-        if self._crew and self.dtype is np.float32:
+        if self._crew and self.dtype == np.float32:
             self._crew.run(LOSS if is_loss else CURVATURE)
         elif self._crew and is_loss:
             self._crew.run(EXACT_LOSS)
