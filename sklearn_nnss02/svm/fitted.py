@@ -20,7 +20,7 @@ from sklearn_nnss02.svm.rounded import RoundedExpansion
 _TILE_ROWS = 256
 _FLOAT32_ROWS, _FLOAT32_NANOSECONDS = 40, 3e5  # the least work that repays rounding the model
 # The bound on float32's error is at least this many times the error itself.
-_SLACK = 3
+_SLACK = 2
 
 # Maps the machines' values, a column for each, to what a method returns.
 Finish = Callable[[np.ndarray], np.ndarray]
