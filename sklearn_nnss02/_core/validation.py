@@ -30,11 +30,12 @@ def check_fit_input(estimator: Any, X: Any, y: Any, **options: Any) -> tuple[Any
 
 
 def check_design(estimator: Any, X: Any) -> np.ndarray:
-    """Do `check_fit_input` for a dense X whose target is checked elsewhere."""
-    if (values := _plain_values(X, {"dtype": FLOATS})) is not None:
+    """Do `check_fit_input` for a dense X, whose target and `require_finite` are left for later."""
+    options: dict[str, Any] = {"dtype": FLOATS, "ensure_all_finite": False}
+    if (values := _plain_values(X, options)) is not None:
         _record_width(estimator, X)
         return values
-    return validate_data(estimator, X, dtype=FLOATS)
+    return validate_data(estimator, X, **options)
 
 
 def _record_width(estimator: Any, X: Any, reset: bool = True) -> None:

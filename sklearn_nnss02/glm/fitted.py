@@ -15,6 +15,7 @@ from sklearn_nnss02._core.params import Jobs, PositiveCount, Seed, check_argumen
 from sklearn_nnss02._core.threads import serial_blas
 from sklearn_nnss02._core.validation import check_predict_input
 from sklearn_nnss02.glm.base import BaseGLM
+from sklearn_nnss02.glm.linalg import right_inverse
 from sklearn_nnss02.glm.prior import Prior
 from sklearn_nnss02.glm.regression import contrasts, filtering, goodness
 from sklearn_nnss02.glm.regression.design import Design
@@ -25,7 +26,6 @@ from sklearn_nnss02.glm.regression.permutation import (
     PermutationResult,
     permutation_test,
 )
-from sklearn_nnss02.glm.regression.roots import invert_triangle
 from sklearn_nnss02.objective import Objective
 
 StatType = Literal["t", "F"] | None
@@ -66,8 +66,7 @@ class FittedMaps(MultiOutputMixin, RegressorMixin, BaseGLM):
             raise ValueError(contrasts.NO_RESIDUALS)
         stored = self._uncertainty
         if stored["inverses"] is None:  # the fit of a table leaves this to the first contrast
-            has_intercept = len(stored["lengths"]) > len(self.scale_)
-            stored["inverses"] = invert_triangle(stored["factor"], has_intercept)[None]
+            stored["inverses"] = right_inverse(stored["factor"], stored["lengths"])[None]
         return contrasts.Uncertainty(**stored)
 
     def predict(self, X: ArrayLike) -> np.ndarray:

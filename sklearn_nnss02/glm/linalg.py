@@ -1,11 +1,13 @@
 """Linear algebra. Large products go to threads, cut by size alone so that results never vary."""
 
 import ctypes
+from collections.abc import Callable
+from functools import cache
 from typing import Literal
 
 import numpy as np
 from numba.extending import get_cython_function_address
-from scipy.linalg import get_blas_funcs, get_lapack_funcs
+from scipy.linalg import get_blas_funcs, get_lapack_funcs, qr, solve_triangular
 
 from sklearn_nnss02._core.threads import READ_COST, pieces, thread_map
 from sklearn_nnss02.glm.newton import reciprocal
@@ -71,11 +73,15 @@ def lapack_in_place(name: Literal["potrf", "potri"], matrix: np.ndarray) -> bool
     SciPy's wrappers of these routines hold Python's lock, so threads could not share them.
     """
     assert matrix.flags.carray
-    prefix = {"f": "s", "d": "d"}[matrix.dtype.char]
-    address = get_cython_function_address("scipy.linalg.cython_lapack", prefix + name)
+    routine = _lapack_routine({"f": "s", "d": "d"}[matrix.dtype.char] + name)
     size, info = ctypes.c_int(len(matrix)), ctypes.c_int()
-    _LAPACK_ROUTINE(address)(b"U", size, matrix.ctypes.data, size, info)
+    routine(b"U", size, matrix.ctypes.data, size, info)
     return info.value == 0
+
+
+@cache
+def _lapack_routine(name: str) -> Callable[..., None]:
+    return _LAPACK_ROUTINE(get_cython_function_address("scipy.linalg.cython_lapack", name))
 
 
 def accurate_factor(kernel: np.ndarray, shift: float = 0.0) -> np.ndarray | None:
@@ -98,6 +104,12 @@ def substitute(upper: np.ndarray, b: np.ndarray) -> np.ndarray:
         solve = get_blas_funcs("trsv", [upper])
         solution = solve(upper, solve(upper, b.ravel(), trans=1)).reshape(b.shape)
     return solution.astype(np.float64, order="C", copy=False)
+
+
+def right_inverse(matrix: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Return the pseudo-inverse of independent rows, with each column measured in its length."""
+    basis, upper = qr((matrix / lengths).T, mode="economic")
+    return solve_triangular(upper, basis.T).T / lengths[:, None]
 
 
 def row_triangle(kernel: np.ndarray) -> np.ndarray | None:

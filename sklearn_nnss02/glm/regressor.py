@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn_nnss02._core.fitting import fit_method, forget_fit
 from sklearn_nnss02._core.params import Jobs, NonNegative, PositiveCount, Range, with_parameters
 from sklearn_nnss02._core.threads import default_jobs, serial_blas
-from sklearn_nnss02._core.validation import check_design
+from sklearn_nnss02._core.validation import check_design, require_finite
 from sklearn_nnss02.glm.fitted import FittedMaps
 from sklearn_nnss02.glm.linalg import median
 from sklearn_nnss02.glm.prior import Prior
@@ -25,7 +25,8 @@ from sklearn_nnss02.glm.regression.least_squares import (
 )
 from sklearn_nnss02.glm.regression.maps import MapProblem, fit_maps, standard_errors
 from sklearn_nnss02.glm.regression.marginal import maximize_map_evidence
-from sklearn_nnss02.glm.regression.table import TableFit, fit_table
+from sklearn_nnss02.glm.regression.table.fit import fit_table
+from sklearn_nnss02.glm.regression.table.outcome import TableFit
 
 # Beyond this, the series are read in chunks and never copied.
 _MAX_COPIED_VALUES = 2**21
@@ -178,6 +179,7 @@ class RegularizedGLMRegressor(FittedMaps):
             if is_plain and not is_ar1 and (table := self._fit_table(matrix, series)):
                 self._store_table(table, voxels)
                 return self
+            require_finite(self, matrix)
             design = self._design(np.ascontiguousarray(matrix, np.float64), runs, scans)
             ar1 = estimate_ar1(design, series, graph) if is_ar1 else None
             self.ar1_ = np.zeros(series.shape[1]) if ar1 is None else ar1
@@ -203,9 +205,10 @@ class RegularizedGLMRegressor(FittedMaps):
         self.n_iter_, self._filter = 1, None
         self.scale_ = np.full(self.n_features_in_, table.unit)
         self.noise_variance_, self.ar1_ = table.variance, np.zeros(len(table.variance))
-        self.constant_ = np.zeros(len(table.variance), dtype=bool)
+        self.constant_ = table.variance == 0
         if self.alpha_ and table.uncertainty:
-            precision = 1 / table.variance / median(1 / table.variance)
+            precision = 1 / np.where(self.constant_, 1.0, table.variance)
+            precision /= median(precision[~self.constant_])
             shrinkage = filtering.ridge_filter(precision, self.alpha_, table.uncertainty.dof)
             self._filter = shrinkage._asdict()
         self._store(table.coef, table.least_squares, table.uncertainty, voxels)

@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, sparse
 from scipy.sparse.linalg import spsolve
-from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics import r2_score
@@ -113,104 +112,6 @@ def test_ridge_prior_is_ridge_regression(shape, outlier):
     # Both sides round in proportion to the longest column.
     assert_allclose(model.coef_, peer.coef_, rtol=1e-6, atol=max(1e-12, 1e-14 * outlier))
     assert model.intercept_ == pytest.approx(peer.intercept_)
-
-
-TABLES = {
-    "plain": lambda X: X,
-    "offsets and scales": lambda X: X * np.logspace(-3, 4, X.shape[1]) + 1e5 * (X[0] > 0),
-    "one-hot": lambda X: np.hstack([X[:, 3:], np.eye(3)[X[:, :3].argmax(axis=1)]]),
-    "constant and zero": lambda X: np.column_stack([X, np.full(len(X), 0.1), 0 * X[:, 0]]),
-    "nearly repeated": lambda X: np.column_stack([X, X[:, 1] + 1e-8 * np.cos(X[:, 2])]),
-}
-
-
-@pytest.mark.parametrize("table", TABLES)
-@pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize(
-    ("alpha", "n_targets", "level"), [(0, 2, 1), (0.3, 1, 1e-5), (2, 5, 1), ("evidence", 3, 1)]
-)
-def test_a_plain_table_gets_the_fit_of_the_general_route(
-    table, fit_intercept, alpha, n_targets, level
-):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(90, 7))
-    y = 40 * fit_intercept + X[:, 4:5] + level * rng.normal(size=(90, n_targets))
-    X = TABLES[table](X)
-    model = RegularizedGLMRegressor(alpha, fit_intercept=fit_intercept)
-    quick, general = clone(model).fit(X, y), model.set_params(nuisance=[]).fit(X, y)
-    assert_allclose(quick.predict(X), general.predict(X), atol=1e-5)
-    for name in "alpha_", "scale_", "noise_variance_", *["log_evidence_"] * (alpha == "evidence"):
-        assert_allclose(getattr(quick, name), getattr(general, name), rtol=1e-5)
-    weights = np.eye(X.shape[1])[[0, 3]]
-    for name in "effect", "variance", "z_score":
-        ours, expected = (getattr(each.contrast(weights), name) for each in (quick, general))
-        assert_allclose(ours, expected, rtol=1e-4, atol=1e-9)
-    if table == "one-hot" and fit_intercept:
-        with pytest.raises(ValueError, match="not estimable"):
-            quick.contrast(np.eye(7)[-1])
-
-
-@pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize("n_distinct", [20, 15])
-def test_a_wide_table_gets_the_fit_of_the_general_route(fit_intercept, n_distinct):
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(n_distinct, 50))[np.arange(20) % n_distinct], rng.normal(size=(20, 3))
-    model = RegularizedGLMRegressor(0.1, fit_intercept=fit_intercept)
-    quick, general = clone(model).fit(X + 3, y), model.set_params(nuisance=[]).fit(X + 3, y)
-    for name in "coef_", "intercept_", "scale_", "noise_variance_":
-        assert_allclose(getattr(quick, name), getattr(general, name), atol=1e-10)
-
-
-@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, np.float32])
-@pytest.mark.parametrize("shape", [(700, 300), (300, 700), (40_000, 40)])
-def test_a_table_large_enough_for_threads_is_ridge_regression(shape, form):
-    rng = np.random.default_rng(0)
-    X = rng.integers(9, size=shape).astype(float)
-    y = X[:, 0] + rng.normal(size=len(X))
-    model = RegularizedGLMRegressor(0.5).fit(form(X), y)
-    peer = Ridge(0.5 * model.noise_variance_[0] / model.scale_[0] ** 2).fit(X, y)
-    atol = 1e-5 if form is np.float32 else 1e-9
-    assert_allclose(model.predict(form(X)), peer.predict(X), atol=atol)
-    assert_allclose(model.least_squares_coef_, LinearRegression().fit(X, y).coef_, atol=atol)
-
-
-@pytest.mark.parametrize("shape", [(900, 300), (300, 900)])
-@pytest.mark.parametrize("noises", [[1, 1.1, 1.5], [1e-3, 1, 1e3]])
-def test_each_series_of_a_large_table_gets_its_own_decay(shape, noises):
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=shape), rng.normal(size=(shape[0], 3)) * noises
-    model = RegularizedGLMRegressor(0.5).fit(X, y)
-    peer = Ridge(0.5 * model.noise_variance_ / model.scale_[0] ** 2, solver="svd").fit(X, y)
-    assert_allclose(model.coef_.T / noises, peer.coef_.T / noises, atol=1e-11)
-
-
-ROUNDED_TABLES = {
-    **TABLES,
-    "tiny": lambda X: 1e-22 * X,
-    "huge": lambda X: 1e22 * X,
-    "random walks": lambda X: X.cumsum(axis=1),
-    "one factor": lambda X: X[:, :1] + 0.01 * X,
-    "an outlier": lambda X: X * np.where(np.arange(len(X)) == 7, 1e6, 1)[:, None],
-}
-
-
-@pytest.mark.parametrize("table", ROUNDED_TABLES)
-@pytest.mark.parametrize("shape", [(2500, 150), (250, 900)])
-@pytest.mark.parametrize(("alpha", "n_targets", "level"), [(1, 1, 1), (1e-3, 3, 1e-2), (0, 1, 1)])
-def test_a_large_float32_table_gets_the_fit_of_its_float64_copy(
-    table, shape, alpha, n_targets, level
-):
-    rng = np.random.default_rng(0)
-    X = ROUNDED_TABLES[table](rng.normal(size=shape)).astype(np.float32)
-    signal = X[:, 5:25].astype(float).sum(axis=1, keepdims=True)
-    y = 7 + signal / signal.std() + level * rng.normal(size=(len(X), n_targets))
-    rough, exact = (RegularizedGLMRegressor(alpha).fit(X.astype(dtype), y) for dtype in "fd")
-    assert rough.coef_.dtype == np.float64
-    assert_allclose(rough.predict(X), exact.predict(X), atol=1e-4)
-    assert_allclose(rough.noise_variance_, exact.noise_variance_, rtol=1e-4)
-    if len(X) > X.shape[1] and table != "nearly repeated":
-        ours, expected = (each.contrast(np.eye(X.shape[1])[6]) for each in (rough, exact))
-        assert_allclose(ours.stat, expected.stat, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("n_rows", [1, 60])

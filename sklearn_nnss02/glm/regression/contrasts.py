@@ -11,7 +11,10 @@ from sklearn_nnss02.glm.regression.design import RANK_TOLERANCE
 from sklearn_nnss02.glm.regression.least_squares import LeastSquares
 from sklearn_nnss02.glm.regression.maps import apply_by_level
 
-NO_RESIDUALS = "The design fits every series exactly, so no residuals are left for a test."
+NO_RESIDUALS = (
+    "The design has no fewer columns than rows, so no residuals are left for a test. If its rows "
+    "repeat or depend on one another, fit it with alpha=0."
+)
 NOT_LINEAR = (
     "The Huber, edge-preserving and sign priors have no valid parametric statistics. Use "
     "permutation_test, the smooth prior, or the unregularised contrast."

@@ -19,6 +19,7 @@ from sklearn_nnss02.objective.penalties import Welsch
 _SPATIAL_STEPS, _RIDGE_STEPS = range(-4, 7), range(-20, 13)
 # In standard errors. The held-out error differs between neighbouring α by far more.
 _ERROR = 3e-3
+_THREADED_WORK = 3e7  # multiplications
 
 
 def make_folds(gaps: np.ndarray, n_folds: int) -> list[np.ndarray]:
@@ -63,10 +64,13 @@ def cross_validate(
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """Return the best α, the values tried, and their mean squared standardised errors."""
     fit = problem.fit
-    parts = [
-        _Fold(problem, *fold) for fold in zip(fit.fold_bases, fit.fold_coordinates, strict=True)
-    ]
-    n_jobs = None if problem.loss.pull.size > 10_000 else 1
+    is_long = fit.fold_bases.size * len(problem.loss.pull) > _THREADED_WORK
+    parts = thread_map(
+        lambda fold: _Fold(problem, *fold),
+        zip(fit.fold_bases, fit.fold_coordinates, strict=True),
+        None if is_long else 1,
+    )
+    n_jobs = None if problem.loss.pull.size + problem.loss.grams.size > 10_000 else 1
     losses: dict[int, float] = {}
 
     def loss_at(step: int) -> float:

@@ -161,7 +161,7 @@ def fit_least_squares(
         is_ar1=ar1 is not None,
         coef=np.empty((n_voxels, design.X.shape[1])),
         coordinates=np.empty((rank, n_voxels)),
-        fold_bases=np.array([[white.training_basis(rows) for white in designs] for rows in folds]),
+        fold_bases=_training_bases(designs, folds),
         fold_coordinates=np.empty((len(folds), rank, n_voxels)),
         rss=np.empty(n_voxels),
         variance=np.empty(n_voxels),
@@ -195,6 +195,17 @@ def fit_least_squares(
     if not np.isfinite(fit.rss + sum_of_squares(fit.coordinates)).all():
         raise ValueError("y holds values whose squares overflow. Scale it.")
     return fit
+
+
+def _training_bases(designs: list[WhiteDesign], folds: list[np.ndarray]) -> np.ndarray:
+    bases = np.empty((len(folds), len(designs), *designs[0].blocks[-1].basis.shape))
+
+    def fill(fold: int) -> None:
+        for white, basis in zip(designs, bases[fold], strict=True):
+            basis[:] = white.training_basis(folds[fold])
+
+    thread_map(fill, range(len(folds)), None if bases.size > 8 * _CHUNK_VALUES else 1)
+    return bases
 
 
 def _sketch(n_images: int, n_rows: int) -> csr_array:

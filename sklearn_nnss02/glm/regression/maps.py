@@ -49,6 +49,7 @@ class GaussianLoss:
     ) -> None:
         self.grams, self.levels, self.precision = grams, levels, precision
         self.pull = moments * precision
+        self._spectra: tuple[np.ndarray, np.ndarray] | None = None
 
     def product(self, maps: np.ndarray) -> np.ndarray:
         result = apply_by_level(self.grams, self.levels, maps)
@@ -59,10 +60,12 @@ class GaussianLoss:
         gradient = self.product(maps) - self.pull
         return 0.5 * float(np.vdot(maps, gradient) - np.vdot(maps, self.pull)), gradient
 
-    @cached_property
+    @property
     def spectra(self) -> tuple[np.ndarray, np.ndarray]:
         """Each level's eigenvalues and eigenvectors."""
-        return gram_spectra(self.grams)
+        if self._spectra is None:  # on Python 3.11, `cached_property` would make folds take turns
+            self._spectra = gram_spectra(self.grams)
+        return self._spectra
 
     @cached_property
     def frame(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
