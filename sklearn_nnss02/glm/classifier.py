@@ -24,7 +24,7 @@ from sklearn_nnss02._core.validation import (
 from sklearn_nnss02.glm.base import BaseGLM
 from sklearn_nnss02.glm.classification.features import Features
 from sklearn_nnss02.glm.classification.laplace import maximize_logistic_evidence
-from sklearn_nnss02.glm.classification.logistic import LogisticLoss, log_loss
+from sklearn_nnss02.glm.classification.logistic import LAST_STEP_GAIN, LogisticLoss, log_loss
 from sklearn_nnss02.objective import Objective
 from sklearn_nnss02.objective.softmax import likeliest, log_probabilities, probabilities
 
@@ -37,8 +37,8 @@ def _leeway(n_rows: int, n_products: int) -> float:
     """Return the factor on the gain at which a fit ends: cheap digits are taken, dear ones not."""
     if n_rows < 50:
         return 1e-8
-    # The last step leaves about a 25th of what it gains, so this still ends within the tolerance.
-    return 25.0 if n_products > 200_000 else 1.0
+    # The fit then still ends within the tolerance, since it takes its last step.
+    return LAST_STEP_GAIN if n_products > 200_000 else 1.0
 
 
 def _allowing_for_outliers(gain: float, alpha: float, reach: float) -> float:
@@ -95,8 +95,8 @@ class RegularizedGLM(ClassifierMixin, BaseGLM):
         The fit ends once F is estimated to be within ``tol**2`` times the loss of a model without
         features of its minimum. Small problems are solved more exactly.
     max_iter : int, default=200
-        The largest number of Newton steps. Under the ridge prior, up to 100 passes of L-BFGS may
-        come first, which are not counted.
+        The largest number of Newton steps. Under the ridge prior, sweeps of dual coordinate ascent
+        and up to 100 passes of L-BFGS may come first, which are not counted.
 
     Attributes
     ----------
@@ -191,7 +191,7 @@ class RegularizedGLM(ClassifierMixin, BaseGLM):
     ) -> tuple[np.ndarray, np.ndarray]:
         prior = self._make_prior(X.shape[1], self.alpha)[0]
         n_maps = n_outputs * (_FITS_FOR_EVIDENCE if self.alpha == "evidence" else 1)
-        features = Features(X, weight, bool(self.fit_intercept), prior.is_ridge, n_maps)
+        features = Features(X, weight, bool(self.fit_intercept), prior, n_maps)
         loss = LogisticLoss(features, labels, weight, n_outputs, prior.is_gaussian)
         mass = np.bincount(labels, weight)
         log_share = np.log(mass / mass.sum())

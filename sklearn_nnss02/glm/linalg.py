@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 from numba.extending import get_cython_function_address
-from scipy.linalg import get_blas_funcs, get_lapack_funcs, qr, solve_triangular
+from scipy.linalg import get_blas_funcs, get_lapack_funcs, lapack, qr, solve_triangular
 
 from sklearn_nnss02._core.threads import READ_COST, pieces, thread_map
 from sklearn_nnss02.glm.newton import reciprocal
@@ -94,6 +94,24 @@ def accurate_factor(kernel: np.ndarray, shift: float = 0.0) -> np.ndarray | None
     least = np.finfo(kernel.dtype).eps ** 0.5 * diagonal  # half of the digits
     is_accurate = lapack_in_place("potrf", lower) and np.all(lower.diagonal() ** 2 > least)
     return lower.T if is_accurate else None
+
+
+def pivoted_factor(kernel: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return U and an order, with UᵀU = kernel[order][:, order] but for pivots up to `least`.
+
+    Each step takes the row that the earlier ones explain least, so U's diagonal falls.
+    """
+    upper, pivots, rank, _ = lapack.dpstrf(kernel.T, least)
+    rank *= upper[0, 0] ** 2 > least  # LAPACK always takes the first
+    return np.tril(upper.T[:, :rank]).T, pivots - 1
+
+
+def subtract(values: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """Return the rows of `values` − `origin`, in the precision of the origin."""
+    result = np.empty_like(values, origin.dtype)
+    parts = pieces(len(values), 3 * READ_COST * values.size, 8)
+    thread_map(lambda rows: np.subtract(values[rows], origin, out=result[rows]), parts)
+    return result
 
 
 def substitute(upper: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -4,34 +4,25 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import qr, solve_triangular
 from sklearn.utils import assert_all_finite
 
 from sklearn_nnss02._core.jit import jit, readonly
 from sklearn_nnss02._core.threads import pieces, thread_map
 from sklearn_nnss02._core.validation import to_dense
+from sklearn_nnss02.glm.classification.dual import suits_dual
 from sklearn_nnss02.glm.classification.kernels import sparse_rows
-from sklearn_nnss02.glm.linalg import gram, median, row_triangle
+from sklearn_nnss02.glm.classification.rotation import Rotation, repays_rotation, rotate
+from sklearn_nnss02.glm.linalg import subtract
+from sklearn_nnss02.glm.prior import Prior
 
 # From this density on, dense products are the faster ones.
 _DENSE_ENOUGH = 0.15
-# Up to here, rotating wide data costs less than the Newton steps that it shortens.
-_MAX_ROTATED_ROWS = 700
-# Up to here it does so however few steps there are. Beyond, a sample of the rows decides.
-_ROTATED_ROWS_PER_MAP, _SAMPLED_ROWS = 120, 24
-# A usual row, or column, is at least this share of the longest.
-_USUAL_SHARE = 0.05
 # Below this share of columns with any entry, leaving out the others repays its cost.
 _FEW_USED = 0.8
 # Between this mean square and its reciprocal, products of columns stay in float32's range.
 _FLOAT32_SQUARES = 1e20
 # Columns whose means hold less than this share of their mean square count as centred.
 _OFF_CENTRE = 0.02
-# What is left of a row beside the others is rounding, if it is this share of the longest.
-_ROUNDING = 1e-14
-# The multiplications of a QR decomposition that Ctrl-C can wait for. Where rows and columns are of
-# even sizes, the passes that it saves are worth far fewer.
-_QR_WORK, _QR_WORK_IF_EVEN = 1e9, 1e7
 
 
 class Features:
@@ -42,40 +33,41 @@ class Features:
     Maps have the `width` of the matrix, plus one for any intercept. Dense columns are centred,
     which parts them from the intercept; sparse ones keep their means, the `offsets`. If the prior
     `is_isotropic`, the optimum lies in the span of the rows. Empty sparse columns are then left
-    out, and wide data may be rotated into that span. The matrix is float64, or X as it was given.
+    out, and wide data may be rotated into that span. The matrix is float32 or float64.
     """
 
     matrix: Any
     squares: np.ndarray
 
     def __init__(
-        self, X: Any, weight: np.ndarray, fit_intercept: bool, is_isotropic: bool, n_maps: int
+        self, X: Any, weight: np.ndarray, fit_intercept: bool, prior: Prior, n_maps: int
     ) -> None:
         """`n_maps` is the number of maps that will be fitted, in all. X is checked for NaN here."""
         n_rows, n_columns = X.shape
         self.fit_intercept, self.mean = fit_intercept, np.zeros(n_columns)
-        self.is_isotropic = is_isotropic
-        self.rotation: tuple[np.ndarray, np.ndarray] | None = None
-        self.basis: np.ndarray | None = None
+        self.is_isotropic = prior.is_ridge
+        self.rotation: Rotation | None = None
         self.offsets: np.ndarray | None = None
         self.kept: np.ndarray | slice = slice(None)
         share = weight / weight.sum()
         if sparse.issparse(X) and X.nnz < _DENSE_ENOUGH * n_rows * n_columns:
-            self._keep_sparse(sparse.csr_array(X, dtype=np.float64), share, is_isotropic)
+            self._keep_sparse(sparse.csr_array(X, dtype=np.float64), share)
         else:
             self._centre(readonly(to_dense(X)), share)
         if not self.squares.sum() < 1e280:
             assert_all_finite(X, input_name="X")
             raise ValueError("X holds values whose squares overflow. Scale it.")
-        if is_isotropic and not sparse.issparse(self.matrix) and self._repays_rotation(n_maps):
-            self._rotate(share)
+        is_dense = not sparse.issparse(self.matrix)
+        if is_dense and self.is_isotropic:
+            self._rotate(share, n_maps, prior.alpha / weight.sum())
+        self.suits_dual = is_dense and suits_dual(self.matrix.shape, n_maps)
         self.width = self.matrix.shape[1] + fit_intercept
         self.squares = np.append(self.squares, 1.0)[: self.width]
 
-    def _keep_sparse(self, X: sparse.csr_array, share: np.ndarray, is_isotropic: bool) -> None:
+    def _keep_sparse(self, X: sparse.csr_array, share: np.ndarray) -> None:
         moments, is_used = np.zeros((X.shape[1], 2)), np.zeros(X.shape[1], bool)
         self.reach = _add_sparse_moments(*sparse_rows(X), share, moments, is_used)
-        if is_isotropic and 0 < np.count_nonzero(is_used) < _FEW_USED * len(is_used):
+        if self.is_isotropic and 0 < np.count_nonzero(is_used) < _FEW_USED * len(is_used):
             self.kept = np.flatnonzero(is_used)
             columns = np.cumsum(is_used, dtype=X.indices.dtype).take(X.indices) - 1
             X = sparse.csr_array((X.data, columns, X.indptr), (X.shape[0], len(self.kept)))
@@ -96,60 +88,28 @@ class Features:
             mean, variance = origin + shift, np.maximum(squares - shift**2, 0.0)
             self.matrix, self.squares = X, variance + mean**2
             if self.fit_intercept and np.any(mean**2 > _OFF_CENTRE * self.squares):
-                self.matrix, self.squares, self.mean = X - mean, variance, mean
+                rounded = mean.astype(X.dtype)
+                self.matrix, self.mean = readonly(subtract(X, rounded)), rounded.astype(np.float64)
+                self.squares = variance + (mean - rounded) ** 2
 
     @property
     def suits_float32(self) -> bool:
         sizes = self.squares[self.squares > 0]
         return bool(np.all((sizes < _FLOAT32_SQUARES) & (sizes > 1 / _FLOAT32_SQUARES)))
 
-    def _repays_rotation(self, n_maps: int) -> bool:
-        n_rows, n_columns = self.matrix.shape
-        if n_rows > min(_MAX_ROTATED_ROWS, n_columns // 4):
-            return False
-        if n_rows <= _ROTATED_ROWS_PER_MAP * n_maps:
-            return True
-        # Rows at right angles to one another need few passes as they are.
-        sample = self.matrix[:: n_rows // _SAMPLED_ROWS] * (1 / (self.reach or 1.0))
-        products = (sample @ sample.T) ** 2
-        overlap = (products.sum() - products.trace()) * n_rows / len(sample)
-        has_outliers = median(products.diagonal()) < _USUAL_SHARE**4
-        return bool(has_outliers or overlap > products.trace())
-
-    def _rotate(self, share: np.ndarray) -> None:
-        """Replace X by a triangle with the same inner products between its rows."""
-        self.matrix = self.matrix.astype(np.float64, copy=False)
-        kernel = gram(self.matrix.T)
-        # Centring made the kernel singular. This adds a constant feature, which a free intercept
-        # leaves unused.
-        kernel += self.fit_intercept * kernel.trace() / kernel.size
-        if (upper := row_triangle(kernel)) is not None:
-            self.rotation, self.matrix = (upper, self.matrix), readonly(upper.T)
-            self.squares = np.full(len(kernel), share @ kernel.diagonal() / len(kernel))
-            return
-        sizes = kernel.diagonal(), self.squares
-        is_uneven = any(median(each) < _USUAL_SHARE**2 * each.max() for each in sizes)
-        if self.matrix.size * len(kernel) < (_QR_WORK if is_uneven else _QR_WORK_IF_EVEN):
-            self._rotate_by_qr(share)
-
-    def _rotate_by_qr(self, share: np.ndarray) -> None:
-        """Rows repeat, or outliers drown the others' products. QR is slow, but squares nothing."""
-        basis, upper, order = qr(self.matrix.T, mode="economic", pivoting=True, check_finite=False)
-        rank = max(1, np.count_nonzero(np.abs(upper.diagonal()) > _ROUNDING * abs(upper[0, 0])))
-        self.basis, self.matrix = basis[:, :rank], readonly(upper[:rank, np.argsort(order)].T)
-        self.squares = share @ self.matrix**2
+    def _rotate(self, share: np.ndarray, n_maps: int, alpha_per_row: float) -> None:
+        ratio = float(self.squares.sum()) / alpha_per_row if alpha_per_row else np.inf
+        if repays_rotation(self.matrix, n_maps, self.reach, ratio):
+            self.rotation = rotate(self.matrix, self.squares, self.fit_intercept)
+        if self.rotation:
+            self.matrix = self.rotation.matrix
+            self.squares = share @ self.matrix**2
 
     def coefficients(self, maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the coefficients of X and the intercepts, from those of `matrix`."""
         own, offset = maps[:, : self.matrix.shape[1]], np.zeros(len(maps))
         if self.rotation:
-            upper, X = self.rotation
-            by_row = solve_triangular(upper, own.T, check_finite=False).T
-            # What the constant feature was given belongs to the intercept.
-            offset = (own @ upper[:, :1] - by_row @ (X @ X[:1].T))[:, 0]
-            own = by_row @ X
-        elif self.basis is not None:
-            own = own @ self.basis.T
+            own, offset = self.rotation.undo(own)
         coef = np.zeros((len(maps), len(self.mean)))
         coef[:, self.kept] = own
         if not self.fit_intercept:

@@ -1,14 +1,17 @@
 """The classifier's loss: the summed log-loss of a linear model."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg.lapack import dpotrs
 
 from sklearn_nnss02.glm.classification import hessian
+from sklearn_nnss02.glm.classification.dual import ascend_dual
 from sklearn_nnss02.glm.classification.features import Features
 from sklearn_nnss02.glm.classification.iterative import IterativeSteps
 from sklearn_nnss02.glm.classification.passes import Passes
+from sklearn_nnss02.glm.classification.rounding import in_float32
 from sklearn_nnss02.glm.newton import Solution, minimize
 from sklearn_nnss02.glm.prior import Curvature, Prior
 from sklearn_nnss02.objective import losses
@@ -23,6 +26,8 @@ _MAX_SETBACKS = 2
 _MAX_PRICE = 2e8
 # Where one row's curvature can exceed the prior's by more, L-BFGS strays to where Newton is slow.
 _TAME_RATIO = 1e8
+# The last Newton step gains about this many times what it leaves.
+LAST_STEP_GAIN = 25.0
 
 
 def log_loss(raw: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> float:
@@ -49,6 +54,7 @@ class LogisticLoss:
         is_symmetric: bool,
     ) -> None:
         self.features, self.weight, self.is_symmetric = features, weight, is_symmetric
+        self.labels = labels
         self.passes = Passes(features.matrix, labels, weight, n_outputs)
         self.expected = self.passes.expected
         self._hessian: np.ndarray | None = None
@@ -63,8 +69,31 @@ class LogisticLoss:
         longest_row = (self.features.reach + self.features.squares.sum() ** 0.5) or 1.0
         is_tame = self.weight.mean() * longest_row**2 < _TAME_RATIO * prior.alpha
         if self._is_large and prior.is_ridge and is_tame:
+            for maps in self._dual_candidates(prior, start, gain / LAST_STEP_GAIN):
+                if self._left_at_most(prior, maps, longest_row) < gain / LAST_STEP_GAIN:
+                    return Solution(maps, 1, True)
+                start = maps
             start = self._iterative.approach(prior, start, gain)
         return minimize(self, prior, start, gain, max_iter, 1 / longest_row)
+
+    def _dual_candidates(
+        self, prior: Prior, start: np.ndarray, gain: float
+    ) -> Iterator[np.ndarray]:
+        """Yield ever better maps, if the fit is from scratch and suits the dual."""
+        features = self.features
+        if features.suits_dual and features.suits_float32 and not start[:, prior.voxels].any():
+            X, limits = in_float32(features.matrix), self.weight / prior.alpha
+            intercept = start[0, -1] if prior.has_intercept else None
+            for flat in ascend_dual(X, self.labels, limits, intercept, gain / prior.alpha):
+                yield flat[None]
+
+    def _left_at_most(self, prior: Prior, maps: np.ndarray, longest_row: float) -> float:
+        """Bound what a Newton step could gain, since the ridge prior alone has the curvature α."""
+        gradient = (self.evaluate(maps)[1] + prior.expand(maps)[0])[0]
+        of_intercept = abs(gradient[-1]) * prior.has_intercept
+        of_weights = np.linalg.norm(gradient[prior.voxels]) + longest_row * of_intercept
+        curvature = self.weight @ (self.expected[0] * (1 - self.expected[0])) + 1e-300
+        return float(of_weights**2 / prior.alpha + of_intercept**2 / curvature) / 2
 
     def evaluate(self, maps: np.ndarray) -> tuple[float, np.ndarray]:
         return self.passes.loss(maps)

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_nnss02._core.threads import READ_COST, pieces, thread_map
-from sklearn_nnss02.glm.linalg import gram, multiply
+from sklearn_nnss02.glm.linalg import gram, multiply, subtract
 
 # Rows that tell where the columns lie.
 _SAMPLE_ROWS = 16
@@ -33,14 +32,14 @@ class Columns(NamedTuple):
         if has_intercept and (np.abs(rows.mean(axis=0)) > bearable).any():
             origin = np.sort(rows, axis=0)[len(rows) // 2]
         if values.dtype != dtype or origin.any():
-            values = _difference(values, origin.astype(dtype))
+            values = subtract(values, origin.astype(dtype))
         if not has_intercept:
             return cls(values, origin, origin)
         sums = gram(values, np.ones((len(values), 1), dtype))[:, 0]
         return cls(values, origin, sums.astype(np.float64) / len(values))
 
     def in_float64(self) -> "Columns":
-        return self._replace(values=_difference(self.values, np.zeros(len(self.mean))))
+        return self._replace(values=subtract(self.values, np.zeros(len(self.mean))))
 
     def times(self, weights: np.ndarray) -> np.ndarray:
         """Return the centred columns times `weights`."""
@@ -63,11 +62,3 @@ class Columns(NamedTuple):
 
 def sample(values: np.ndarray, n_rows: int = _SAMPLE_ROWS) -> np.ndarray:
     return values[:: 1 + len(values) // n_rows]
-
-
-def _difference(values: np.ndarray, origin: np.ndarray) -> np.ndarray:
-    """Return values − origin, in the precision of the origin."""
-    result = np.empty_like(values, origin.dtype)
-    parts = pieces(len(values), 3 * READ_COST * values.size, 8)
-    thread_map(lambda rows: np.subtract(values[rows], origin, out=result[rows]), parts)
-    return result

@@ -11,10 +11,15 @@ from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpstrf
 
 from sklearn_nnss02._core.threads import thread_map
-from sklearn_nnss02.glm.linalg import accurate_factor, gram, lapack_in_place, substitute
+from sklearn_nnss02.glm.linalg import (
+    accurate_factor,
+    gram,
+    lapack_in_place,
+    pivoted_factor,
+    substitute,
+)
 from sklearn_nnss02.glm.regression.design import RANK_TOLERANCE
 from sklearn_nnss02.glm.regression.least_squares import sum_of_squares
 from sklearn_nnss02.glm.regression.table.roots import Root
@@ -77,8 +82,8 @@ def factorize(vectors: Vectors, decay: float) -> tuple[Root | None, np.ndarray |
 def has_many_weak(columns: np.ndarray, rough_share: float) -> bool:
     """Tell whether float32 would leave many of these columns weak, but not redundant."""
     lengths = np.sqrt(sum_of_squares(columns)) + 1e-300
-    upper, _, rank, _ = dpstrf(gram(columns / lengths), NEGLIGIBLE_SHARE)
-    return 4 * int(np.sum(upper.diagonal()[:rank] ** 2 < 3 * rough_share)) > len(upper)
+    pivots = pivoted_factor(gram(columns / lengths), NEGLIGIBLE_SHARE)[0].diagonal() ** 2
+    return 4 * int(np.sum(pivots < 3 * rough_share)) > len(lengths)
 
 
 def _plain_root(vectors: Vectors) -> Root | None:
@@ -126,12 +131,9 @@ def _rough_root(vectors: Vectors) -> Root | None:
 
 def _pivoted(products: np.ndarray, lengths: np.ndarray, share: float) -> Root:
     """Take the vector that is least explained, for as long as one keeps this `share`."""
-    upper, pivots, rank, _ = dpstrf(
-        (products / np.outer(lengths, lengths)).T, share, overwrite_a=True
-    )
-    rank *= upper[0, 0] ** 2 > share  # LAPACK always takes the first
-    least, order = upper[rank - 1, rank - 1] ** 2 / max(rank, 1), pivots - 1
-    return Root(np.tril(upper.T[:, :rank]).T * lengths[order], order, least)
+    upper, order = pivoted_factor(products / np.outer(lengths, lengths), share)
+    least = upper.diagonal().min(initial=1.0) ** 2 / max(len(upper), 1)
+    return Root(upper * lengths[order], order, least)
 
 
 def _with_weak(root: Root, vectors: Vectors, tolerance: float) -> Root:

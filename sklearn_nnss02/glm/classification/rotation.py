@@ -1,0 +1,90 @@
+"""Wide rows in the coordinates of their own span, where the ridge prior's optimum lies."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import qr, solve_triangular
+
+from sklearn_nnss02._core.jit import readonly
+from sklearn_nnss02.glm.linalg import gram, median, pivoted_factor
+
+# Up to here, rotating costs less than the Newton steps that it shortens.
+_MAX_ROWS = 700
+# Up to here it does so however few steps there are. A single map has the dual as well, and is
+# rotated only while its fit must be very exact. Beyond, a sample of the rows decides.
+_ROWS_PER_MAP, _ROWS_OF_ONE_MAP, _SAMPLED_ROWS = 70, 49, 24
+# Where all the loss's curvature is within this factor of the prior's, few steps are needed anyway.
+_EASY_RATIO = 3e3
+# A usual row, or column, is at least this share of the longest.
+_USUAL_SHARE = 0.05
+# What is left of a row beside the others is rounding, if it is this share of the longest. In the
+# rows' products it is this share of their squares, and a root is accurate from the next share on.
+_ROUNDING, _ROUNDING_OF_SQUARES, _ACCURATE_SQUARES = 1e-14, 1e-13, 1e-8
+# The multiplications of a QR decomposition that Ctrl-C can wait for. Where rows and columns are of
+# even sizes, the passes that it saves are worth far fewer.
+_QR_WORK, _QR_WORK_IF_EVEN = 1e9, 1e7
+
+
+class Rotation(NamedTuple):
+    """The rows of `matrix` have the inner products of X's, in the basis `upper`⁻ᵀ·`rows`."""
+
+    matrix: np.ndarray
+    upper: np.ndarray
+    rows: np.ndarray
+    first_row: np.ndarray
+
+    def undo(self, maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the coefficients of X, and what they leave to the intercepts."""
+        coef = solve_triangular(self.upper, maps.T, check_finite=False).T @ self.rows
+        return coef, maps @ self.matrix[0] - coef @ self.first_row
+
+
+def repays_rotation(X: np.ndarray, n_maps: int, reach: float, ratio: float) -> bool:
+    """Decide for rows that lie within `reach`, whose weighted squares add up to `ratio` times α."""
+    n_rows, n_columns = X.shape
+    if n_rows > min(_MAX_ROWS, n_columns // 4):
+        return False
+    if n_rows <= (_ROWS_PER_MAP * n_maps if n_maps > 1 else _ROWS_OF_ONE_MAP):
+        return True
+    # Rows at right angles to one another need few passes as they are.
+    sample = X[:: n_rows // _SAMPLED_ROWS] * (1 / (reach or 1.0))
+    products = (sample @ sample.T) ** 2
+    overlap = (products.sum() - products.trace()) * n_rows / len(sample)
+    has_outliers = median(products.diagonal()) < _USUAL_SHARE**4
+    return bool(ratio > _EASY_RATIO and (has_outliers or overlap > products.trace()))
+
+
+def rotate(X: np.ndarray, squares: np.ndarray, fit_intercept: bool) -> Rotation | None:
+    """Rotate X, whose columns have these mean `squares`, unless that is slow or inaccurate."""
+    X = X.astype(np.float64, copy=False)
+    kernel = gram(X.T)
+    # Centring made the kernel singular. This adds a constant feature, which a free intercept
+    # leaves unused.
+    kernel += fit_intercept * kernel.trace() / kernel.size
+    sizes = kernel.diagonal(), squares
+    is_even = all(median(each) >= _USUAL_SHARE**2 * each.max() > 0 for each in sizes)
+    if rotation := _by_independent_rows(X, kernel, is_even):
+        return rotation
+    return _by_qr(X) if X.size * len(X) < (_QR_WORK_IF_EVEN if is_even else _QR_WORK) else None
+
+
+def _by_independent_rows(X: np.ndarray, kernel: np.ndarray, is_even: bool) -> Rotation | None:
+    """Some rows repeat others, or combine them."""
+    largest = kernel.diagonal().max()
+    upper, order = pivoted_factor(kernel, _ROUNDING_OF_SQUARES * largest)
+    rank = len(upper)
+    if (
+        not rank
+        or (rank < len(X) and not is_even)
+        or not upper[-1, rank - 1] ** 2 > _ACCURATE_SQUARES * largest
+    ):
+        return None
+    return Rotation(readonly(upper.T[order.argsort()]), upper[:, :rank], X[order[:rank]], X[0])
+
+
+def _by_qr(X: np.ndarray) -> Rotation:
+    """Outliers drown the other rows' products. QR is slow, but squares nothing."""
+    basis, upper, order = qr(X.T, mode="economic", pivoting=True, check_finite=False)
+    rank = max(1, np.count_nonzero(np.abs(upper.diagonal()) > _ROUNDING * abs(upper[0, 0])))
+    matrix = readonly(upper[:rank, order.argsort()].T)
+    return Rotation(matrix, np.eye(rank), basis[:, :rank].T, matrix[0] @ basis[:, :rank].T)
