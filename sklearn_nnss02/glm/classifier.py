@@ -24,7 +24,8 @@ from sklearn_nnss02._core.validation import (
 from sklearn_nnss02.glm.base import BaseGLM
 from sklearn_nnss02.glm.classification.features import Features
 from sklearn_nnss02.glm.classification.laplace import maximize_logistic_evidence
-from sklearn_nnss02.glm.classification.logistic import LAST_STEP_GAIN, LogisticLoss, log_loss
+from sklearn_nnss02.glm.classification.logistic import LogisticLoss, log_loss
+from sklearn_nnss02.glm.newton import LAST_STEP_GAIN
 from sklearn_nnss02.objective import Objective
 from sklearn_nnss02.objective.softmax import likeliest, log_probabilities, probabilities
 

@@ -1,7 +1,7 @@
 """Minimise a loss plus a prior by Newton's method, with conjugate gradients for each step."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from sklearn_nnss02.optimize.conjugate_gradient import Operator, conjugate_gradi
 
 # What conjugate gradients leave of a step's residual.
 ROUGH = 0.2
+# So the last step gains about this many times what it leaves.
+LAST_STEP_GAIN = ROUGH**-2
 # A step that gains this much more than it promised was too short: the curvature is falling.
 _UNDERSHOOT = 1.17
 # Under a prior that is not convex, single voxels go on tipping between equally good minima long
@@ -49,10 +51,11 @@ def reciprocal(diagonal: np.ndarray) -> np.ndarray:
 
 
 def rough_step(
-    product: Operator, precondition: Operator, gradient: np.ndarray, reduction: float = ROUGH
+    product: Operator, precondition: Operator, gradient: np.ndarray, **options: Any
 ) -> np.ndarray:
     """Solve for a Newton step roughly, since the next one starts from a better expansion."""
-    return conjugate_gradient(product, precondition, -gradient, 300, reduction=reduction)
+    options.setdefault("reduction", ROUGH)
+    return conjugate_gradient(product, precondition, -gradient, 300, **options)
 
 
 def minimize(

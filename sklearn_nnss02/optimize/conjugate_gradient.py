@@ -18,6 +18,7 @@ def conjugate_gradient(
     *,
     reduction: float = 1e-15,
     floor: float = 0.0,
+    has_doubts: Callable[[np.ndarray, np.ndarray], bool] = lambda x, r: False,
 ) -> np.ndarray:
     """Solve A·x = rhs from x = 0, for a positive semi-definite A that is given as a `product`.
 
@@ -25,6 +26,9 @@ def conjugate_gradient(
     preconditioner, ½·rᵀMr estimates how far ½·xᵀAx − xᵀ·rhs is above its minimum. The iteration
     stops once that is below `floor`, or its root has shrunk by the factor `reduction`. SciPy's
     `cg` measures the plain norm of r, which depends on the units of the unknowns.
+
+    The estimate overlooks directions whose curvature M overrates. While the caller `has_doubts`
+    about x and r, the iteration therefore goes on, for up to three more digits.
     """
     solution, residual = np.zeros(rhs.shape), np.array(rhs, dtype=float, order="C")
     direction = precondition(residual)
@@ -40,7 +44,7 @@ def conjugate_gradient(
         _add_multiple(residual, -size / curvature, image)
         downhill = precondition(residual)
         size, previous_size = np.vdot(residual, downhill), size
-        if size <= goal:
+        if size <= goal * 1e-6 or (size <= goal and not has_doubts(solution, residual)):
             break
         _add_multiple(downhill, size / previous_size, direction)
         direction = downhill

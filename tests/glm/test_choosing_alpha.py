@@ -7,7 +7,7 @@ from sklearn.linear_model import BayesianRidge
 from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut
 
 from sklearn_nnss02 import RegularizedGLM, RegularizedGLMRegressor
-from sklearn_nnss02.glm.classification import features, laplace
+from sklearn_nnss02.glm.classification import laplace, rotation
 from sklearn_nnss02.glm.regression import marginal
 from tests.glm.helpers import block_design, difference_matrix, noise
 
@@ -196,7 +196,7 @@ def test_rotating_wide_data_leaves_the_evidence_unchanged(monkeypatch):
     X, y = load_digits(return_X_y=True)
     X, y = np.tile(X[:40], 3), y[:40] % 2
     rotated = RegularizedGLM("evidence").fit(X, y)
-    monkeypatch.setattr(features, "_MAX_ROTATED_ROWS", 0)
+    monkeypatch.setattr(rotation, "_MAX_ROWS", 0)
     plain = RegularizedGLM("evidence").fit(X, y)
     assert rotated.log_evidence_ == pytest.approx(plain.log_evidence_, abs=0.01)
     assert_allclose(rotated.predict_proba(X), plain.predict_proba(X), atol=0.01)

@@ -24,3 +24,8 @@ def test_the_floor_is_about_what_is_left_to_gain():
 
 def test_a_zero_right_side_gives_zero():
     assert_array_equal(solve(np.zeros(12)), 0)
+
+
+def test_doubts_buy_three_more_digits_and_no_more():
+    doubting = solve(SOLUTION @ MATRIX, reduction=0.1, has_doubts=lambda x, r: True)
+    assert_array_equal(doubting, solve(SOLUTION @ MATRIX, reduction=1e-4))

@@ -1,5 +1,6 @@
 """The classifier's features, in the form that makes its problem easiest."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,14 @@ from sklearn_nnss02._core.threads import pieces, thread_map
 from sklearn_nnss02._core.validation import to_dense
 from sklearn_nnss02.glm.classification.dual import suits_dual
 from sklearn_nnss02.glm.classification.kernels import sparse_rows
-from sklearn_nnss02.glm.classification.rotation import Rotation, repays_rotation, rotate
+from sklearn_nnss02.glm.classification.rotation import (
+    Rotation,
+    repays_rotation,
+    rotate,
+    sample_rows,
+)
 from sklearn_nnss02.glm.linalg import subtract
+from sklearn_nnss02.glm.newton import reciprocal
 from sklearn_nnss02.glm.prior import Prior
 
 # From this density on, dense products are the faster ones.
@@ -96,6 +103,12 @@ class Features:
     def suits_float32(self) -> bool:
         sizes = self.squares[self.squares > 0]
         return bool(np.all((sizes < _FLOAT32_SQUARES) & (sizes > 1 / _FLOAT32_SQUARES)))
+
+    @cached_property
+    def n_directions(self) -> float:
+        """In about how many directions dense rows vary, once the columns are scaled."""
+        scales = np.sqrt(reciprocal(self.squares[: self.matrix.shape[1]]))
+        return 1 / max(sample_rows(self.matrix, scales)[1], 1 / self.width)
 
     def _rotate(self, share: np.ndarray, n_maps: int, alpha_per_row: float) -> None:
         ratio = float(self.squares.sum()) / alpha_per_row if alpha_per_row else np.inf

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn_nnss02._core.jit import jit, readonly
 from sklearn_nnss02._core.threads import raise_if_cancelled
 from sklearn_nnss02._core.validation import to_dense
-from sklearn_nnss02.glm.linalg import lapack_in_place
+from sklearn_nnss02.glm.linalg import gram, lapack_in_place
 
 _ROWS_AT_ONCE = 1024
 # Shares of the diagonal that are added, so that redundant columns do not break a factorisation. A
@@ -20,7 +20,7 @@ def cost(n_rows: int, size: int) -> float:
     return 2e4 + size * (n_rows * (1.5 + 0.025 * size) + size * (5 + 0.03 * size))
 
 
-def _scaled_rows(X: Any, factor: np.ndarray, width: int) -> np.ndarray:
+def scaled_rows(X: Any, factor: np.ndarray, width: int) -> np.ndarray:
     """Return factor·X, row by row, with a column of ones appended if `width` leaves room."""
     scaled = np.empty((X.shape[0], width))
     _scale_rows(readonly(to_dense(X)), factor, scaled)
@@ -39,13 +39,13 @@ def weighted_gram(
     X: Any, weight: np.ndarray, width: int, rows: np.ndarray | None = None
 ) -> np.ndarray:
     """Return Σ weight·x·xᵀ, over all rows or the given ones. `weight` has an entry for each."""
-    gram, root = np.zeros((width, width)), np.sqrt(np.abs(weight))
+    total, root = np.zeros((width, width)), np.sqrt(np.abs(weight))
     for start in range(0, len(root), _ROWS_AT_ONCE):
         part = slice(start, start + _ROWS_AT_ONCE)
         raise_if_cancelled()
-        scaled = _scaled_rows(X[part if rows is None else rows[part]], root[part], width)
-        gram += scaled.T @ scaled
-    return gram
+        scaled = scaled_rows(X[part if rows is None else rows[part]], root[part], width)
+        total += gram(scaled)
+    return total
 
 
 def joint_hessian(X: Any, expected: np.ndarray, weight: np.ndarray, width: int) -> np.ndarray:
@@ -56,7 +56,7 @@ def joint_hessian(X: Any, expected: np.ndarray, weight: np.ndarray, width: int) 
     hessian = np.zeros((n_outputs * width,) * 2)
     for start in range(0, len(weight), _ROWS_AT_ONCE):
         part = slice(start, start + _ROWS_AT_ONCE)
-        scaled = _scaled_rows(X[part], np.sqrt(weight[part]), width).T.copy()
+        scaled = scaled_rows(X[part], np.sqrt(weight[part]), width).T.copy()
         joint = (expected[:, None, part] * scaled).reshape(len(hessian), -1)
         hessian -= joint @ joint.T
     # Probabilities add up to 1, so each row of blocks adds up to 0.

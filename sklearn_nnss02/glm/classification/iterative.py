@@ -12,13 +12,12 @@ import numpy as np
 from sklearn_nnss02.glm.classification.features import Features
 from sklearn_nnss02.glm.classification.passes import Passes
 from sklearn_nnss02.glm.classification.preconditioner import Preconditioner
-from sklearn_nnss02.glm.newton import ROUGH, rough_step
+from sklearn_nnss02.glm.newton import LAST_STEP_GAIN, ROUGH, reciprocal, rough_step
 from sklearn_nnss02.glm.prior import Curvature, Prior
 from sklearn_nnss02.optimize.lbfgs import Metric, iterate_lbfgs
 
-# What a careful step leaves of its residual, and what one does after L-BFGS, whose remaining error
-# lies in flat directions.
-_CLOSE, _CONFIRMING = 1e-3, 0.1
+# What a careful step leaves of its residual.
+_CLOSE = 1e-3
 # Shares of the objective: what float32 may hide from its values, and from its slopes.
 _VALUE_NOISE, _SLOPE_NOISE = 3e-7, 1e-11
 # L-BFGS aims at this share of the goal, so that one Newton step usually confirms its result.
@@ -69,7 +68,6 @@ class IterativeSteps:
             drops.append(point.drop)
             if _left_to_gain(drops) < max(_AIM * gain, _SLOPE_NOISE * point.value):
                 self.preconditioner.settle()
-                self.reduction = min(self.reduction, _CONFIRMING)
                 break
             if point.n_evaluations >= _MAX_APPROACH:
                 break
@@ -81,11 +79,20 @@ class IterativeSteps:
         """Solve closely from now on, by these float64 passes."""
         self.passes, self.reduction = passes, _CLOSE
 
-    def step(self, gradient: np.ndarray, curvature: Curvature) -> np.ndarray:
+    def step(self, gradient: np.ndarray, curvature: Curvature, gain: float) -> np.ndarray:
+        """Return a Newton step, which is the last if it promises less than `gain`."""
         operator = self.preconditioner.at(self.passes.expected, curvature)
         self.preconditioner.count(-1)  # none would save the first product
         product = partial(self._product, curvature=curvature)
-        return rough_step(product, operator, gradient, self.reduction)
+
+        def has_doubts(step: np.ndarray, residual: np.ndarray) -> bool:
+            """Redundant columns leave directions in which only the prior has any curvature."""
+            at_most = np.vdot(residual, residual * reciprocal(curvature.own)) / 2
+            return at_most > gain / LAST_STEP_GAIN and -np.vdot(gradient, step) / 2 <= gain
+
+        return rough_step(
+            product, operator, gradient, reduction=self.reduction, has_doubts=has_doubts
+        )
 
     def _product(self, maps: np.ndarray, curvature: Curvature) -> np.ndarray:
         self.preconditioner.count(1)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dpotrs
 
 from sklearn_nnss02.glm.classification import hessian
 from sklearn_nnss02.glm.classification.dual import ascend_dual
@@ -12,7 +11,8 @@ from sklearn_nnss02.glm.classification.features import Features
 from sklearn_nnss02.glm.classification.iterative import IterativeSteps
 from sklearn_nnss02.glm.classification.passes import Passes
 from sklearn_nnss02.glm.classification.rounding import in_float32
-from sklearn_nnss02.glm.newton import Solution, minimize
+from sklearn_nnss02.glm.linalg import substitute
+from sklearn_nnss02.glm.newton import LAST_STEP_GAIN, Solution, minimize
 from sklearn_nnss02.glm.prior import Curvature, Prior
 from sklearn_nnss02.objective import losses
 
@@ -26,8 +26,6 @@ _MAX_SETBACKS = 2
 _MAX_PRICE = 2e8
 # Where one row's curvature can exceed the prior's by more, L-BFGS strays to where Newton is slow.
 _TAME_RATIO = 1e8
-# The last Newton step gains about this many times what it leaves.
-LAST_STEP_GAIN = 25.0
 
 
 def log_loss(raw: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> float:
@@ -58,13 +56,13 @@ class LogisticLoss:
         self.passes = Passes(features.matrix, labels, weight, n_outputs)
         self.expected = self.passes.expected
         self._hessian: np.ndarray | None = None
-        self._promise, self._n_setbacks = np.inf, 0
+        self._promise, self._n_setbacks, self._gain = np.inf, 0, 0.0
         self._price = hessian.cost(len(weight), n_outputs * features.width)
         # An iterative step takes a few products, and some setting up.
         self._is_large = self._price > 3 * self.passes.cost + 1.5e5
 
     def minimize(self, prior: Prior, start: np.ndarray, gain: float, max_iter: int) -> Solution:
-        self._promise, self._n_setbacks, self._hessian = np.inf, 0, None
+        self._promise, self._n_setbacks, self._hessian, self._gain = np.inf, 0, None, gain
         # A step shorter than its reciprocal moves no logit by much more than 1.
         longest_row = (self.features.reach + self.features.squares.sum() ** 0.5) or 1.0
         is_tame = self.weight.mean() * longest_row**2 < _TAME_RATIO * prior.alpha
@@ -104,14 +102,14 @@ class LogisticLoss:
 
     def newton_step(self, gradient: np.ndarray, curvature: Curvature) -> np.ndarray:
         if self._is_large and self._n_setbacks < _MAX_SETBACKS:
-            step = self._iterative.step(gradient, curvature)
+            step = self._iterative.step(gradient, curvature, self._gain)
             self._promise, before = -0.5 * float(np.vdot(gradient, step)), self._promise
             self._n_setbacks += _MAX_SETBACKS if self._promise <= 0 else self._promise > before
             if self._n_setbacks < _MAX_SETBACKS:
                 return step
         if self._price > _MAX_PRICE and self._n_setbacks >= _MAX_SETBACKS:
             self._iterative.take_care(self.passes)
-            return self._iterative.step(gradient, curvature)
+            return self._iterative.step(gradient, curvature, self._gain)
         if self._hessian is not None and self.features.matrix.size >= _LEAST_VALUES_TO_REUSE:
             limit = _FAST_ENOUGH * self._promise
             step = self._direct_step(self._hessian, gradient, curvature)
@@ -127,6 +125,6 @@ class LogisticLoss:
     ) -> np.ndarray:
         (n_outputs, width), matrix = gradient.shape, of_loss.copy()
         hessian.own_blocks(matrix, n_outputs)[:] += curvature.matrices(width)
-        step = dpotrs(hessian.cholesky(matrix), -gradient.ravel())[0].reshape(gradient.shape)
+        step = substitute(hessian.cholesky(matrix), -gradient.ravel()).reshape(gradient.shape)
         self._promise = -0.5 * float(np.vdot(gradient, step))
         return step - step.sum(axis=0) / n_outputs if self.is_symmetric and n_outputs > 1 else step

@@ -1,7 +1,8 @@
 """A cheap stand-in for the inverse Hessian of a large classifier.
 
-It starts as a diagonal, and improves as one rents skis until that has cost their price: a better
-form is computed once the passes since the last one have cost as much.
+It starts as a diagonal, or a sketch if the columns are correlated, and ends as a block for each
+class. It improves as one rents skis until that has cost their price: a better form is computed
+once the passes since the last one have cost as much.
 """
 
 from functools import partial
@@ -9,11 +10,11 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02._core.threads import thread_map
 from sklearn_nnss02.glm.classification import hessian
 from sklearn_nnss02.glm.classification.features import Features
 from sklearn_nnss02.glm.classification.passes import THREADED_COST
+from sklearn_nnss02.glm.classification.sketch import Sketch, sampled_block, total_curvature
 from sklearn_nnss02.glm.newton import reciprocal
 from sklearn_nnss02.glm.prior import Curvature
 from sklearn_nnss02.optimize.conjugate_gradient import Operator
@@ -32,6 +33,11 @@ _MOMENTS_PRICE = 8
 _LEAST_VARIANCE = 0.01
 # Of wide data. Between 0.1 and 0.5, this took the fewest passes on columns of very unequal scales.
 _SCALED_COLUMNS_PER_ROW = 0.25
+_SKETCH_SIZES = np.geomspace(24, 2000, 25)
+# A sketch needs more rows than the data has directions, and is no use with nearly a block's.
+_SKETCH_ROWS_PER_DIRECTION, _SKETCH_ROWS_PER_COLUMN = 2, 0.7
+# Below this total, too few digits are left to draw rows by their curvature.
+_LEAST_CURVATURE = 1e-200
 
 
 class Preconditioner:
@@ -43,6 +49,8 @@ class Preconditioner:
         self.features, self.weight, self.pass_cost = features, weight, pass_cost
         self.is_symmetric = is_symmetric
         self.blocks: np.ndarray | None = None
+        self.sketches: list[Sketch] = []
+        self.due = 0  # the count of passes at which they are made anew
         self._set_moments(features.offsets, features.squares)
         self.settle()
 
@@ -56,11 +64,7 @@ class Preconditioner:
 
     def at(self, expected: np.ndarray, curvature: Curvature) -> Operator:
         """Return the operator for the probabilities `expected` and the prior's `curvature`."""
-        self._update_blocks(expected, curvature)
-        if self.blocks is None:
-            by_class = self._diagonal(expected, curvature)
-        else:
-            by_class = partial(_apply_blocks, self.blocks)
+        by_class = self._by_class(expected, curvature)
         if len(expected) == 1:
             return by_class
         common_inverse = 0.0 if self.is_symmetric else reciprocal(curvature.diagonal())
@@ -74,9 +78,21 @@ class Preconditioner:
 
         return by_contrast
 
+    def _by_class(self, expected: np.ndarray, curvature: Curvature) -> Operator:
+        self._update_blocks(expected, curvature)
+        if self.blocks is not None:
+            return partial(_apply_blocks, self.blocks)
+        if not sparse.issparse(self.features.matrix):
+            self._update_sketches(expected, curvature)
+        if sketches := self.sketches:
+            return lambda maps: np.array(
+                [each(row) for each, row in zip(sketches, maps, strict=True)]
+            )
+        return self._diagonal(expected, curvature)
+
     def _diagonal(self, expected: np.ndarray, curvature: Curvature) -> Operator:
         """Return the diagonal that the Hessian would have if the columns were centred."""
-        totals = _total_curvature(expected, self.weight)[:, None]
+        totals = total_curvature(expected, self.weight)[:, None]
         if sparse.issparse(self.features.matrix) and self.age_of_moments >= _MOMENTS_PRICE:
             self._update_moments(
                 np.abs(expected * (1 - expected)) * self.weight * reciprocal(totals)
@@ -113,28 +129,44 @@ class Preconditioner:
         n_draws = min(len(self.weight), _ROWS_PER_COLUMN * width)
         fits = width <= _MAX_BLOCK_WIDTH and n_outputs * width**2 <= _MAX_BLOCK_VALUES
         price = n_outputs * (hessian.cost(n_draws, width) + 3 * len(self.weight) + 1e5)
-        if self.blocks is None and self.n_passes > _DIAGONAL_PATIENCE:
+        if self.blocks is None and not self.sketches and self.n_passes > _DIAGONAL_PATIENCE:
             price /= 4
         savings = max(self.n_passes + 1, _FIRST_CREDIT if self.blocks is None else 0)
         if fits and savings * self.pass_cost > price:
             priors = np.broadcast_to(curvature.matrices(width), (n_outputs, width, width))
             blocks = thread_map(
-                lambda k: hessian.inverse(self._sampled_block(expected[k], n_draws) + priors[k]),
+                lambda k: hessian.inverse(
+                    sampled_block(self.features, expected[k], self.weight, n_draws) + priors[k]
+                ),
                 range(n_outputs),
                 None if price > THREADED_COST else 1,
             )
             self.blocks, self.n_passes = np.array(blocks), 0
 
-    def _sampled_block(self, probability: np.ndarray, n_draws: int) -> np.ndarray:
-        """Estimate one class's block from rows drawn evenly along the cumulative curvature."""
-        part = _total_curvature(probability[None], self.weight)[0] / n_draws
-        rows, masses = _draw_rows(probability, self.weight, part, n_draws)
-        width = self.features.width
-        block = hessian.weighted_gram(self.features.matrix, masses, width, rows)
-        # A rare feature can be missing from the sample, and is then given one typical row.
-        typical = part * self.features.squares
-        block.flat[:: width + 1] += typical * (block.diagonal() < typical)
-        return block
+    def _update_sketches(self, expected: np.ndarray, curvature: Curvature) -> None:
+        """Spend on sketches half of what all passes so far have cost, whenever that has doubled."""
+        (n_outputs, n_rows), width = expected.shape, self.features.width
+        least = min(_SKETCH_ROWS_PER_DIRECTION * self.features.n_directions, n_rows / 2)
+        most = min(_SKETCH_ROWS_PER_COLUMN * width, 2 * n_rows / n_outputs)
+        if self.n_passes < self.due or least > most:
+            return
+        budget = max(self.n_passes, _FIRST_CREDIT) * self.pass_cost / 2 / n_outputs
+        sizes = _SKETCH_SIZES[(least < _SKETCH_SIZES) & (most > _SKETCH_SIZES)]
+        sizes = sizes[Sketch.cost(sizes, width) < budget]
+        totals, prior = total_curvature(expected, self.weight), curvature.diagonal()
+        if len(sizes) and totals.min() > _LEAST_CURVATURE:
+            self.sketches = [
+                Sketch(
+                    self.features,
+                    p,
+                    self.weight,
+                    int(sizes[-1]),
+                    total * self.variances + prior,
+                    prior,
+                )
+                for p, total in zip(expected, totals, strict=True)
+            ]
+            self.due = max(2 * self.n_passes, _FIRST_CREDIT)
 
 
 def _centred(inverse: np.ndarray, offsets: np.ndarray, maps: np.ndarray) -> np.ndarray:
@@ -150,30 +182,3 @@ def _apply_blocks(blocks: np.ndarray, maps: np.ndarray) -> np.ndarray:
     if blocks.size < 2 * THREADED_COST:
         return np.matvec(blocks, maps)
     return np.array(thread_map(lambda k: blocks[k] @ maps[k], range(len(maps))))
-
-
-@jit
-def _total_curvature(expected: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    totals = np.empty(len(expected))
-    for k in range(len(expected)):
-        total = 0.0
-        for i in range(len(weight)):
-            total += weight[i] * abs(expected[k, i] * (1 - expected[k, i]))
-        totals[k] = total
-    return totals
-
-
-@jit
-def _draw_rows(
-    probability: np.ndarray, weight: np.ndarray, part: float, n_draws: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Draw a row for each `part` of the curvature. Return the rows and what each stands for."""
-    rows, masses = np.empty(n_draws, np.intp), np.empty(n_draws)
-    count, owed = 0, part / 2
-    for i in range(len(weight)):
-        owed += weight[i] * abs(probability[i] * (1 - probability[i]))
-        if owed >= part > 0 and count < n_draws:
-            rows[count], masses[count] = i, np.floor(owed / part) * part
-            owed -= masses[count]
-            count += 1
-    return rows[:count], masses[:count]

@@ -13,6 +13,8 @@ _MAX_ROWS = 700
 # Up to here it does so however few steps there are. A single map has the dual as well, and is
 # rotated only while its fit must be very exact. Beyond, a sample of the rows decides.
 _ROWS_PER_MAP, _ROWS_OF_ONE_MAP, _SAMPLED_ROWS = 70, 49, 24
+# For more correlated rows than this, a sketch of the Hessian costs less.
+_CORRELATED_ROWS_PER_MAP = 250
 # Where all the loss's curvature is within this factor of the prior's, few steps are needed anyway.
 _EASY_RATIO = 3e3
 # A usual row, or column, is at least this share of the longest.
@@ -47,11 +49,21 @@ def repays_rotation(X: np.ndarray, n_maps: int, reach: float, ratio: float) -> b
     if n_rows <= (_ROWS_PER_MAP * n_maps if n_maps > 1 else _ROWS_OF_ONE_MAP):
         return True
     # Rows at right angles to one another need few passes as they are.
-    sample = X[:: n_rows // _SAMPLED_ROWS] * (1 / (reach or 1.0))
-    products = (sample @ sample.T) ** 2
-    overlap = (products.sum() - products.trace()) * n_rows / len(sample)
-    has_outliers = median(products.diagonal()) < _USUAL_SHARE**4
-    return bool(ratio > _EASY_RATIO and (has_outliers or overlap > products.trace()))
+    squares, overlap = sample_rows(X, 1 / (reach or 1.0))
+    is_correlated = overlap * n_rows > 1 and n_rows <= _CORRELATED_ROWS_PER_MAP * n_maps
+    return ratio > _EASY_RATIO and (is_correlated or median(squares) < _USUAL_SHARE**2)
+
+
+def sample_rows(X: np.ndarray, scales: np.ndarray | float) -> tuple[np.ndarray, float]:
+    """Return the squared lengths of some scaled rows, and about their mean squared cosine.
+
+    Its reciprocal is the number of directions in which the rows effectively vary.
+    """
+    sample = X[:: max(len(X) // _SAMPLED_ROWS, 1)] * scales
+    products = sample @ sample.T
+    squares = products.diagonal()
+    own = float(squares @ squares)
+    return squares, float(np.vdot(products, products) - own) / (len(sample) * own or 1.0)
 
 
 def rotate(X: np.ndarray, squares: np.ndarray, fit_intercept: bool) -> Rotation | None:
@@ -85,6 +97,6 @@ def _by_independent_rows(X: np.ndarray, kernel: np.ndarray, is_even: bool) -> Ro
 def _by_qr(X: np.ndarray) -> Rotation:
     """Outliers drown the other rows' products. QR is slow, but squares nothing."""
     basis, upper, order = qr(X.T, mode="economic", pivoting=True, check_finite=False)
-    rank = max(1, np.count_nonzero(np.abs(upper.diagonal()) > _ROUNDING * abs(upper[0, 0])))
+    rank = max(1, int(np.sum(np.abs(upper.diagonal()) > _ROUNDING * abs(upper[0, 0]))))
     matrix = readonly(upper[:rank, order.argsort()].T)
     return Rotation(matrix, np.eye(rank), basis[:, :rank].T, matrix[0] @ basis[:, :rank].T)
