@@ -26,6 +26,7 @@ from sklearn_nnss02.glm.classification.features import Features
 from sklearn_nnss02.glm.classification.laplace import maximize_logistic_evidence
 from sklearn_nnss02.glm.classification.logistic import LogisticLoss, log_loss
 from sklearn_nnss02.glm.newton import LAST_STEP_GAIN
+from sklearn_nnss02.glm.prior import Prior
 from sklearn_nnss02.objective import Objective
 from sklearn_nnss02.objective.softmax import likeliest, log_probabilities, probabilities
 
@@ -34,12 +35,12 @@ _NEVER = -1e30
 _FITS_FOR_EVIDENCE = 6  # about
 
 
-def _leeway(n_rows: int, n_products: int) -> float:
+def _leeway(n_rows: int, n_products: int, prior: Prior) -> float:
     """Return the factor on the gain at which a fit ends: cheap digits are taken, dear ones not."""
     if n_rows < 50:
         return 1e-8
-    # The fit then still ends within the tolerance, since it takes its last step.
-    return LAST_STEP_GAIN if n_products > 200_000 else 1.0
+    # The last step then still ends within the tolerance, unless a prior makes it cautious.
+    return LAST_STEP_GAIN if n_products > 200_000 and prior.is_gaussian else 1.0
 
 
 def _allowing_for_outliers(gain: float, alpha: float, reach: float) -> float:
@@ -199,7 +200,7 @@ class RegularizedGLM(ClassifierMixin, BaseGLM):
         maps = np.zeros((n_outputs, features.width))
         if self.fit_intercept:
             maps[:, -1] = log_share - log_share.mean() if n_outputs > 1 else np.diff(log_share)
-        gain = -mass @ log_share * self.tol**2 * _leeway(len(labels), X.size * n_outputs)
+        gain = -mass @ log_share * self.tol**2 * _leeway(len(labels), X.size * n_outputs, prior)
         gain = _allowing_for_outliers(gain, prior.alpha, features.reach)
         self.alpha_ = prior.alpha
         if self.alpha == "evidence":

@@ -70,16 +70,19 @@ def minimize(
         value, gradient = loss.evaluate(maps)
         return _Point(maps, value + prior.value(maps), gradient)
 
-    point, caution, promise, has_overshot = visit(start), 1.0, np.inf, False
+    point, caution, promise = visit(start), 1.0, np.inf
+    last: tuple[np.ndarray, Curvature, np.ndarray] | None = None  # once a step has overshot
     size = 0.0  # of the objective, whose rounding errors stay where it falls to nothing
     for n_iter in range(1, max_iter + 1):
         size = max(size, abs(point.value))
         gradient, curvature = prior.expand(point.maps, caution)
         gradient += point.loss_gradient
+        if last:
+            curvature = prior.refined(curvature, point.maps, *last)
         step = loss.newton_step(gradient, curvature)
         promise, last_promise = -0.5 * float(np.vdot(gradient, step)), promise
         if promise <= gain:
-            is_trusted = not has_overshot and np.vdot(step, step) ** 0.5 <= radius
+            is_trusted = not last and np.vdot(step, step) ** 0.5 <= radius
             is_safe = is_trusted or visit(point.maps + step).value <= point.value + gain
             return Solution(point.maps + step * is_safe, n_iter, True)
         if not prior.is_convex and last_promise < promise < _TRICKLE * gain:
@@ -88,7 +91,8 @@ def minimize(
         if following.value >= point.value and promise > last_promise / 2:
             is_close = promise <= max(_TRICKLE * gain, _NEGLIGIBLE_SHARE * size)
             return Solution(point.maps, n_iter, is_close)
-        point, has_overshot = following, has_overshot or length < 1
+        last = (point.maps, curvature, step) if last or length < 1 else None
+        point = following
         caution = min(1.0, 4 * caution) if length < 1 else max(caution / 2, 1e-3)
     return Solution(point.maps, max_iter, False)
 

@@ -118,6 +118,27 @@ class Prior:
             edges = np.asarray(bend)
         return gradient, Curvature(self.graph, edges, own)
 
+    def refined(
+        self,
+        curvature: Curvature,
+        maps: np.ndarray,
+        last_maps: np.ndarray,
+        last: Curvature,
+        step: np.ndarray,
+    ) -> Curvature:
+        """Return a `curvature` at `maps` that has learnt from the Newton step from `last_maps`.
+
+        Only the Huber prior learns: each of its edges overshoots when it crosses the kink.
+        """
+        if not (self.graph and isinstance(self.edge, Huber)):
+            return curvature
+        stiffness, differences = self.alpha * self.graph.closeness**2, self.graph.differences
+        predicted = self.edge.derivatives(differences(last_maps), 0.0).gradient
+        predicted += differences(step) * last.edges / np.where(stiffness > 0, stiffness, 1.0)
+        return curvature._replace(
+            edges=stiffness * self.edge.curvature_given(differences(maps), predicted)
+        )
+
 
 def make_prior(
     name: str,

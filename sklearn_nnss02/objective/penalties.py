@@ -17,6 +17,9 @@ import numpy as np
 from sklearn_nnss02._core.jit import jit
 from sklearn_nnss02._core.vectormath import exp
 
+# With less, steps across many kinks overshoot again.
+_LEAST_CAUTION = 1e-2
+
 
 class Derivatives(NamedTuple):
     gradient: np.ndarray
@@ -50,6 +53,15 @@ class Huber:
         gradient, curvature = np.empty(x.shape), np.empty(x.shape)
         _huber_derivatives(x.ravel(), self.scale, caution, gradient.ravel(), curvature.ravel())
         return Derivatives(gradient, curvature)
+
+    def curvature_given(self, x: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """Return the curvature of primal-dual Newton (Chan, Golub and Mulet 1999).
+
+        Each x gets its own caution: little where the last step `predicted` its slope well.
+        """
+        size = np.maximum(np.abs(x), self.scale)
+        caution = np.clip(1 - predicted * np.sign(x) / self.scale, _LEAST_CAUTION, 2.0)
+        return np.where(size > self.scale, caution * self.scale / size, 1.0)
 
 
 @dataclass(frozen=True)

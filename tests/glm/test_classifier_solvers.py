@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
+from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
@@ -96,3 +97,18 @@ def test_the_dual_alone_finds_logistic_regression():
 def test_a_row_finds_its_own_margin_from_any_guess(others, most, guess):
     own = _own_margin(others, most, guess)
     assert own == pytest.approx(most / (1 + np.exp(others + own)), rel=1e-2, abs=1e-4)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_huber_prior_near_total_variation_converges_in_few_steps():
+    """With one caution for all edges, it takes about 40."""
+    X, y = (part[:400] for part in load_digits(return_X_y=True))
+    model, exact = (
+        RegularizedGLM(prior="huber", edge_scale=0.005, mask=np.ones((8, 8), bool), tol=tol).fit(
+            X / 16, y
+        )
+        for tol in (1e-4, 1e-6)
+    )
+    assert model.n_iter_ < 28
+    excess = model.objective(X / 16, y).total - exact.objective(X / 16, y).total
+    assert excess < 2e-8 * 400 * np.log(10)
