@@ -2,6 +2,7 @@
 
 import warnings
 from functools import partial
+from itertools import product
 
 import nibabel
 import numpy as np
@@ -16,6 +17,7 @@ from sklearn import datasets, linear_model, metrics
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.feature_selection import SelectPercentile
+from sklearn.kernel_approximation import RBFSampler
 from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
@@ -69,6 +71,14 @@ def classes(n_rows, n_features, n_classes=2, **options):
         **options,
     )
     return scale(X), y
+
+
+def in_float32(X, y):
+    return X.astype(np.float32), y
+
+
+def spectra(X, y):
+    return scale(ndimage.gaussian_filter1d(X, 8)), y
 
 
 def logistic_peers(X, y, tol=1e-4):
@@ -331,16 +341,20 @@ def classifier_breadth():
     for case, problem in {
         "5,000 × 40": (X, y),
         "DataFrame": (pd.DataFrame(X).add_prefix("x"), y),
-        "float32": (X.astype(np.float32), y),
+        "float32": in_float32(X, y),
         "sparse, 10,000 × 30,000": (counts, counts @ np.cos(np.arange(30_000)) > 0),
         "50 rows": classes(50, 10),
         "word counts": (words, topics),
         "tf-idf": (TfidfTransformer().fit_transform(words), topics),
         "tf-idf, 10 classes": (TfidfTransformer().fit_transform(few_words), ten_topics),
         "500 × 5,000": wide,
-        "500 × 5,000, float32": (wide[0].astype(np.float32), wide[1]),
-        "5,000 × 5,000, float32": (square[0].astype(np.float32), square[1]),
+        "500 × 5,000, float32": in_float32(*wide),
+        "5,000 × 5,000, float32": in_float32(*square),
+        "200 × 10,000, float32": in_float32(*classes(200, 10_000)),
+        "1,000 × 1,500, float32": in_float32(*classes(1000, 1500)),
         "400 × 1,000": classes(400, 1000),
+        "400 × 1,000, spectra": spectra(*classes(400, 1000)),
+        "2,000 × 1,500, spectra": spectra(*classes(2000, 1500)),
         "1,000 × 400": classes(1000, 400),
         "2,000 × 3,000": classes(2000, 3000),
         "10,000 × 200": classes(10_000, 200),
@@ -440,6 +454,53 @@ def regressor_breadth():
                     *run_glm(y, with_constant(DESIGN)), np.eye(8)[0]
                 ).z_score()
             },
+        )
+
+
+@benchmark
+def dependent_tables(data):
+    """The regressor on dependent columns and rows, and with other choices of α
+
+    Synthetic tables of 10,000 × 300 unless stated. Beside the ridge fit, ours finds the rank, the
+    least-squares fit and the noise, for which float32 is often too coarse. RidgeCV tries 13 values,
+    by its default leave-one-out formula or in five folds like ours, which tries 33.
+    """
+    rng = np.random.default_rng(0)
+    X, wide = rng.normal(size=(10_000, 300)), rng.normal(size=(300, 2000))
+    tables = {
+        "one-hot": np.eye(10)[rng.integers(10, size=(10_000, 30))].reshape(X.shape),
+        "two redundant columns": np.hstack([X[:, 2:], X[:, 2:12] @ X[:10, :2]]),
+        "rank 30": X[:, :30] @ X[:30],
+        "one factor": X[:, :1] + 0.01 * X,
+        "random Fourier features": RBFSampler(n_components=300, random_state=0).fit_transform(
+            X[:, :2]
+        ),
+        "300 × 2,000, repeated rows": np.vstack([wide[:-5], wide[:5]]),
+        "300 × 2,000, spectra": spectra(wide, None)[0],
+    }
+
+    def row(case, model, name, peer, X):
+        y = X @ rng.normal(size=X.shape[1]) + rng.normal(size=len(X))
+        return race(case, partial(model.fit, X, y), {name: partial(peer.fit, X, y)})
+
+    for (case, table), dtype in product(tables.items(), ["float64", "float32"]):
+        yield row(
+            f"{case}, {dtype}",
+            RegularizedGLMRegressor(),
+            "Ridge",
+            linear_model.Ridge(),
+            table.astype(dtype),
+        )
+    alphas = np.logspace(-3, 3, 13)
+    choices = [
+        (0, "LinearRegression", linear_model.LinearRegression()),
+        ("evidence", "BayesianRidge", linear_model.BayesianRidge()),
+        ("cv", "RidgeCV(cv=5)", linear_model.RidgeCV(alphas, cv=5)),
+        ("cv", "RidgeCV", linear_model.RidgeCV(alphas)),
+    ]
+    for (alpha, name, peer), case in product(choices, ["one-hot", "300 × 2,000, repeated rows"]):
+        yield row(
+            f"alpha={alpha!r}, {case}", RegularizedGLMRegressor(alpha), name, peer, tables[case]
         )
 
 

@@ -283,6 +283,11 @@ def breadth(data):
     for case, rows in {"one row": X[:1], "50,000 rows": many}.items():
         calls = (partial(model.transform, rows) for model in (matrix, peer_matrix))
         yield timed_row(f"GMLVQ transform, {case}", *calls)
+    wide, labels = blobs(3000, 200)
+    for model in matrix, peer_matrix.set_params(solver_params={"options": {"maxiter": 1}}):
+        model.fit(wide[:30], labels[:30])
+    calls = (partial(model.transform, wide) for model in (matrix, peer_matrix))
+    yield timed_row("GMLVQ transform, 3,000 × 200", *calls)
     one_epoch = clone(peer).set_params(
         solver_type="steepest-gradient-descent", solver_params={"max_runs": 1, "batch_size": 1}
     )

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn_nnss02.glm.prior import Curvature, Prior
 from sklearn_nnss02.optimize.conjugate_gradient import Operator, conjugate_gradient
 
-# What conjugate gradients leave of a step's residual.
-ROUGH = 0.2
+# What conjugate gradients leave of a step's residual, unless they run out of products.
+ROUGH, MAX_PRODUCTS = 0.2, 300
 # So the last step gains about this many times what it leaves.
 LAST_STEP_GAIN = ROUGH**-2
 # A step that gains this much more than it promised was too short: the curvature is falling.
@@ -55,7 +55,7 @@ def rough_step(
 ) -> np.ndarray:
     """Solve for a Newton step roughly, since the next one starts from a better expansion."""
     options.setdefault("reduction", ROUGH)
-    return conjugate_gradient(product, precondition, -gradient, 300, **options)
+    return conjugate_gradient(product, precondition, -gradient, MAX_PRODUCTS, **options)
 
 
 def minimize(

@@ -39,7 +39,7 @@ def ascend_dual(
     constant = longest = 0.0
     if intercept is not None:
         # It is a constant feature whose prior follows it, as in the method of multipliers.
-        constant, longest = np.mean(squares + 4 / limits) / len(X), squares.max() ** 0.5
+        constant, longest = (squares.mean() + 4 / limits.mean()) / len(X), squares.max() ** 0.5
     coef, duals, centre = np.zeros(X.shape[1], np.float32), np.zeros(len(X)), intercept or 0.0
     rng, left, is_slow = np.random.default_rng(0), [], False
     while not is_slow:
@@ -76,7 +76,7 @@ def _sweep(
             logit += row[j] * coef[j]
         margin, own = signs[i] * (logit + intercept), duals[i] * square
         gradient += square * (limits[i] / (1 + math.exp(margin)) - duals[i]) ** 2
-        change = _own_margin(margin - own, limits[i] * square, own) / square - duals[i]
+        change = _own_margin(margin - own, limits[i] * square + 1e-300, own) / square - duals[i]
         duals[i] += change
         intercept += signs[i] * change * constant
         previous, factor = row, np.float32(signs[i] * change)

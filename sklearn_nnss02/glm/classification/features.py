@@ -40,7 +40,7 @@ class Features:
     Maps have the `width` of the matrix, plus one for any intercept. Dense columns are centred,
     which parts them from the intercept; sparse ones keep their means, the `offsets`. If the prior
     `is_isotropic`, the optimum lies in the span of the rows. Empty sparse columns are then left
-    out, and wide data may be rotated into that span. The matrix is float32 or float64.
+    out, and wide data may be rotated into that span. The matrix is float64, or X as it was given.
     """
 
     matrix: Any
@@ -95,9 +95,7 @@ class Features:
             mean, variance = origin + shift, np.maximum(squares - shift**2, 0.0)
             self.matrix, self.squares = X, variance + mean**2
             if self.fit_intercept and np.any(mean**2 > _OFF_CENTRE * self.squares):
-                rounded = mean.astype(X.dtype)
-                self.matrix, self.mean = readonly(subtract(X, rounded)), rounded.astype(np.float64)
-                self.squares = variance + (mean - rounded) ** 2
+                self.matrix, self.squares, self.mean = subtract(X, mean), variance, mean
 
     @property
     def suits_float32(self) -> bool:
@@ -108,7 +106,8 @@ class Features:
     def n_directions(self) -> float:
         """In about how many directions dense rows vary, once the columns are scaled."""
         scales = np.sqrt(reciprocal(self.squares[: self.matrix.shape[1]]))
-        return 1 / max(sample_rows(self.matrix, scales)[1], 1 / self.width)
+        with np.errstate(over="ignore", invalid="ignore"):  # rows of next to no weight can be huge
+            return 1 / max(1 / self.width, sample_rows(self.matrix, scales)[1])
 
     def _rotate(self, share: np.ndarray, n_maps: int, alpha_per_row: float) -> None:
         ratio = float(self.squares.sum()) / alpha_per_row if alpha_per_row else np.inf

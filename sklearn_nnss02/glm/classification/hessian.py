@@ -58,7 +58,7 @@ def joint_hessian(X: Any, expected: np.ndarray, weight: np.ndarray, width: int) 
         part = slice(start, start + _ROWS_AT_ONCE)
         scaled = scaled_rows(X[part], np.sqrt(weight[part]), width).T.copy()
         joint = (expected[:, None, part] * scaled).reshape(len(hessian), -1)
-        hessian -= joint @ joint.T
+        hessian -= gram(joint.T)
     # Probabilities add up to 1, so each row of blocks adds up to 0.
     own = own_blocks(hessian, n_outputs)
     own[:] = 0.0

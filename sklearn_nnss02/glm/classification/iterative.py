@@ -12,7 +12,7 @@ import numpy as np
 from sklearn_nnss02.glm.classification.features import Features
 from sklearn_nnss02.glm.classification.passes import Passes
 from sklearn_nnss02.glm.classification.preconditioner import Preconditioner
-from sklearn_nnss02.glm.newton import LAST_STEP_GAIN, ROUGH, reciprocal, rough_step
+from sklearn_nnss02.glm.newton import LAST_STEP_GAIN, MAX_PRODUCTS, ROUGH, reciprocal, rough_step
 from sklearn_nnss02.glm.prior import Curvature, Prior
 from sklearn_nnss02.optimize.lbfgs import Metric, iterate_lbfgs
 
@@ -35,7 +35,12 @@ class IterativeSteps:
     ) -> None:
         self.passes = passes.rough(features.squares) if features.suits_float32 else passes
         self.preconditioner = Preconditioner(features, weight, passes.cost, is_symmetric)
-        self.reduction = ROUGH
+        self.reduction, self.n_products = ROUGH, 0
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether the last step ran out of products."""
+        return self.n_products >= MAX_PRODUCTS
 
     def approach(self, prior: Prior, start: np.ndarray, gain: float) -> np.ndarray:
         """Return maps that seem within `gain` of the optimum, under the ridge prior.
@@ -83,7 +88,7 @@ class IterativeSteps:
         """Return a Newton step, which is the last if it promises less than `gain`."""
         operator = self.preconditioner.at(self.passes.expected, curvature)
         self.preconditioner.count(-1)  # none would save the first product
-        product = partial(self._product, curvature=curvature)
+        product, self.n_products = partial(self._product, curvature=curvature), 0
 
         def has_doubts(step: np.ndarray, residual: np.ndarray) -> bool:
             """Redundant columns leave directions in which only the prior has any curvature."""
@@ -96,6 +101,7 @@ class IterativeSteps:
 
     def _product(self, maps: np.ndarray, curvature: Curvature) -> np.ndarray:
         self.preconditioner.count(1)
+        self.n_products += 1
         return curvature.add_product(maps, self.passes.curvature(maps))
 
 

@@ -22,8 +22,9 @@ _FAST_ENOUGH = 5e-3
 _LEAST_VALUES_TO_REUSE = 20_000
 # Where steps this often promise more than the last, they are too rough to tell when to stop.
 _MAX_SETBACKS = 2
-# Exact steps then take over, if a Hessian takes no more nanoseconds than this.
-_MAX_PRICE = 2e8
+# Exact steps then take over, if a Hessian takes no more nanoseconds than this. Up to the second
+# price, with a factorisation that Ctrl-C can wait for, they do so once a careful step has failed.
+_FAIR_PRICE, _MAX_PRICE = 2e8, 2e9
 # Where one row's curvature can exceed the prior's by more, L-BFGS strays to where Newton is slow.
 _TAME_RATIO = 1e8
 
@@ -107,7 +108,9 @@ class LogisticLoss:
             self._n_setbacks += _MAX_SETBACKS if self._promise <= 0 else self._promise > before
             if self._n_setbacks < _MAX_SETBACKS:
                 return step
-        if self._price > _MAX_PRICE and self._n_setbacks >= _MAX_SETBACKS:
+        if self._n_setbacks >= _MAX_SETBACKS and self._price > (
+            _MAX_PRICE if self._iterative.has_failed else _FAIR_PRICE
+        ):
             self._iterative.take_care(self.passes)
             return self._iterative.step(gradient, curvature, self._gain)
         if self._hessian is not None and self.features.matrix.size >= _LEAST_VALUES_TO_REUSE:

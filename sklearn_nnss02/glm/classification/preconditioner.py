@@ -33,7 +33,7 @@ _MOMENTS_PRICE = 8
 _LEAST_VARIANCE = 0.01
 # Of wide data. Between 0.1 and 0.5, this took the fewest passes on columns of very unequal scales.
 _SCALED_COLUMNS_PER_ROW = 0.25
-_SKETCH_SIZES = np.geomspace(24, 2000, 25)
+_SKETCH_SIZES = np.geomspace(24, 1500, 24)
 # A sketch needs more rows than the data has directions, and is no use with nearly a block's.
 _SKETCH_ROWS_PER_DIRECTION, _SKETCH_ROWS_PER_COLUMN = 2, 0.7
 # Below this total, too few digits are left to draw rows by their curvature.
@@ -148,24 +148,16 @@ class Preconditioner:
         (n_outputs, n_rows), width = expected.shape, self.features.width
         least = min(_SKETCH_ROWS_PER_DIRECTION * self.features.n_directions, n_rows / 2)
         most = min(_SKETCH_ROWS_PER_COLUMN * width, 2 * n_rows / n_outputs)
+        most = min(most, _MAX_BLOCK_VALUES / (2 * n_outputs * width))
         if self.n_passes < self.due or least > most:
             return
         budget = max(self.n_passes, _FIRST_CREDIT) * self.pass_cost / 2 / n_outputs
-        sizes = _SKETCH_SIZES[(least < _SKETCH_SIZES) & (most > _SKETCH_SIZES)]
+        sizes = _SKETCH_SIZES[np.clip(_SKETCH_SIZES, least, most) == _SKETCH_SIZES]
         sizes = sizes[Sketch.cost(sizes, width) < budget]
         totals, prior = total_curvature(expected, self.weight), curvature.diagonal()
         if len(sizes) and totals.min() > _LEAST_CURVATURE:
-            self.sketches = [
-                Sketch(
-                    self.features,
-                    p,
-                    self.weight,
-                    int(sizes[-1]),
-                    total * self.variances + prior,
-                    prior,
-                )
-                for p, total in zip(expected, totals, strict=True)
-            ]
+            make = partial(Sketch, self.features, self.weight, int(sizes[-1]), prior)
+            self.sketches = list(map(make, expected, totals[:, None] * self.variances + prior))
             self.due = max(2 * self.n_passes, _FIRST_CREDIT)
 
 

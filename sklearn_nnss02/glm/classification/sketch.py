@@ -34,11 +34,11 @@ class Sketch:
     def __init__(
         self,
         features: Features,
-        probability: np.ndarray,
         weight: np.ndarray,
         n_draws: int,
-        diagonal: np.ndarray,
         prior: np.ndarray,
+        probability: np.ndarray,
+        diagonal: np.ndarray,
     ) -> None:
         drawn, masses, _ = _draw(probability, weight, n_draws)
         self.scales = np.sqrt(reciprocal(diagonal))

@@ -144,9 +144,10 @@ def _with_weak(root: Root, vectors: Vectors, tolerance: float) -> Root:
         root.upper[:, root.rank :] += missed
         left = left - missed.T @ missed
         largest = (left.diagonal() / lengths**2).max()
-        if not largest > tolerance:
+        rest = _pivoted(left, lengths, max(tolerance, LEAST_SHARE * largest))
+        if not rest.rank:
             break
-        root = root.followed_by(_pivoted(left, lengths, max(LEAST_SHARE * largest, tolerance)))
+        root = root.followed_by(rest)
     return root
 
 
