@@ -158,6 +158,25 @@ def test_dependent_columns_get_the_statistics_of_a_decomposition(table, dtype, n
             model.contrast(Vt[-1])
 
 
+@pytest.mark.parametrize("alpha", [1, 1e-3, 1e-5])
+@pytest.mark.parametrize("noises", [[1], [0.1, 1, 30]])
+@pytest.mark.parametrize("table", ["one-hot", "a few one-hot", "repeated rows"])
+def test_a_small_decay_does_not_amplify_the_rounding_of_float32(table, noises, alpha):
+    rng = np.random.default_rng(0)
+    if table == "repeated rows":
+        X = rng.normal(size=(235, 900)).astype(np.float32)[np.arange(240) % 235]
+    else:
+        X = DEPENDENT_TABLES[table][0](rng.normal(size=(2400, 160))).astype(np.float32)
+    y = X[:, :1] + rng.normal(size=(len(X), len(noises))) * noises
+    model = RegularizedGLMRegressor(alpha).fit(X, y)
+    decays = alpha * model.noise_variance_ / model.scale_[0] ** 2
+    U, values, Vt = np.linalg.svd(X - X.mean(axis=0, dtype=float), full_matrices=False)
+    values = values[:, None] * (values[:, None] > 1e-6 * values[0])
+    expected = Vt.T @ (U.T @ (y - y.mean(axis=0)) * values / (values**2 + decays))
+    errors = np.linalg.norm(model.coef_.T - expected, axis=0) / np.linalg.norm(expected, axis=0)
+    assert errors.max() < 1e-4
+
+
 @pytest.mark.parametrize(("alpha", "n_weak"), [(1, 4), (0, 4), (0, 60), ("evidence", 60)])
 def test_a_series_in_the_weakest_directions_is_found(alpha, n_weak, no_general_route):
     rng = np.random.default_rng(0)

@@ -33,7 +33,11 @@ def shifted_solver(
     by_factors = len(shares) * (_FACTOR_PRICE * size + overhead)
     if upper is not None and by_steps < min(by_factors, _SPECTRUM_PRICE * size):
         return partial(_iterate, G, upper, decays, 3 * int(n_steps))
-    if by_factors < _SPECTRUM_PRICE * size and accurate_factor(G, decays.min()) is not None:
+    are_few, is_rough = by_factors < _SPECTRUM_PRICE * size, G.dtype == np.float32
+    is_accurate = (are_few or is_rough) and accurate_factor(G, decays.min()) is not None
+    if is_rough and not is_accurate:
+        return None
+    if is_accurate and are_few:
         return partial(_factorize_each, G, decays)
     (values,), (vectors,) = gram_spectra(G[None].astype(np.float64))
     return lambda b: vectors @ (vectors.T @ b / (values[:, None] + decays))

@@ -59,6 +59,9 @@ def fit_tall(
         coef = solve(moments)
         if is_rough and error > _CLOSE_ENOUGH:
             coef += solve(columns.dot(series.values - columns.times(coef)) - decay * shares * coef)
+        if is_rough and root.rank < len(coef):
+            # along redundant directions, a small decay amplifies rounding
+            coef -= NullSpace(root, np.ones(len(coef))).part_of(coef)
     return TableFit(
         coef.T, plain.T, unit, variance, uncertainty_from(factor, variance, dof), evidence
     )

@@ -51,7 +51,10 @@ def fit_wide(
     if dof and square < NEGLIGIBLE_SHARE * squares.max():  # a huge column hides the others
         return None
     null = NullSpace(root, np.ones(len(y))) if dof else None
-    rss = sum_of_squares(null.part_of(y)) if null else total
+    rss = total
+    if null:  # what the rows cannot fit changes no coefficient, but a small decay would amplify it
+        noise = null.part_of(y)
+        y, rss = y - noise, sum_of_squares(noise)
     variance = noise_variance(rss * (rss > NEGLIGIBLE_SHARE * total), total, dof, len(y))
     shares, unit = shares_and_unit(variance, square)
     is_accurate = not vectors.is_rough and root.least > LEAST_SHARE
