@@ -496,7 +496,7 @@ def dependent_tables(data):
         (0, "LinearRegression", linear_model.LinearRegression()),
         ("evidence", "BayesianRidge", linear_model.BayesianRidge()),
         ("cv", "RidgeCV(cv=5)", linear_model.RidgeCV(alphas, cv=5)),
-        ("cv", "RidgeCV", linear_model.RidgeCV(alphas)),
+        ("cv", "RidgeCV", linear_model.RidgeCV(alphas)),  # leave-one-out
     ]
     for (alpha, name, peer), case in product(choices, ["one-hot", "300 × 2,000, repeated rows"]):
         yield row(

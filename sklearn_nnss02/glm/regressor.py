@@ -16,7 +16,7 @@ from sklearn_nnss02.glm.fitted import FittedMaps
 from sklearn_nnss02.glm.linalg import median
 from sklearn_nnss02.glm.prior import Prior
 from sklearn_nnss02.glm.regression import contrasts, filtering
-from sklearn_nnss02.glm.regression.cross_validation import cross_validate, make_folds
+from sklearn_nnss02.glm.regression.cross_validation import Search, cross_validate, make_folds
 from sklearn_nnss02.glm.regression.inputs import check_series
 from sklearn_nnss02.glm.regression.least_squares import (
     LeastSquares,
@@ -25,6 +25,7 @@ from sklearn_nnss02.glm.regression.least_squares import (
 )
 from sklearn_nnss02.glm.regression.maps import MapProblem, fit_maps, standard_errors
 from sklearn_nnss02.glm.regression.marginal import maximize_map_evidence
+from sklearn_nnss02.glm.regression.noise import scan_gaps
 from sklearn_nnss02.glm.regression.table.fit import fit_table
 from sklearn_nnss02.glm.regression.table.outcome import TableFit
 
@@ -192,14 +193,19 @@ class RegularizedGLMRegressor(FittedMaps):
         return self
 
     def _fit_table(self, X: np.ndarray, series: np.ndarray) -> TableFit | None:
-        if self.alpha == "cv" or series.size > max(X.size, _MAX_COPIED_VALUES):
+        lacks_rows = self.alpha == "cv" and len(X) < 2 * self.cv
+        if lacks_rows or series.size > max(X.size, _MAX_COPIED_VALUES):
             return None
-        y = series.astype(np.float64, copy=False)
-        return fit_table(X, y, self.alpha, bool(self.fit_intercept))
+        alpha = (
+            make_folds(scan_gaps(len(X), None, None), self.cv) if self.alpha == "cv" else self.alpha
+        )
+        return fit_table(X, series.astype(np.float64, copy=False), alpha, bool(self.fit_intercept))
 
     def _store_table(self, table: TableFit, voxels: int | slice) -> None:
-        if table.evidence:
-            self._store_evidence(table.evidence)
+        if isinstance(table.choice, Search):
+            self.alpha_, self.alphas_, self.cv_errors_ = table.choice
+        elif table.choice:
+            self._store_evidence(table.choice)
         else:
             self.alpha_ = float(self.alpha)
         self.n_iter_, self._filter = 1, None

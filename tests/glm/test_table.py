@@ -238,6 +238,30 @@ def test_constant_series_get_the_fit_of_the_general_route(alpha, shape, fit_inte
         assert_allclose(ours, expected, rtol=1e-4)
 
 
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("n_targets", [1, 3])
+@pytest.mark.parametrize("shape", [(93, 7), (300, 80), (33, 50), (90, 400)])
+@pytest.mark.parametrize("table", ["plain", "uneven", "one-hot", "repeated rows"])
+def test_cross_validation_equals_that_of_the_general_route(table, shape, n_targets, fit_intercept):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape)
+    y = (
+        3
+        + X[:, 3:].sum(axis=1, keepdims=True)
+        + rng.normal(size=(len(X), n_targets)) * [1, 2, 3][:n_targets]
+    )
+    others = {
+        "uneven": lambda X: X * np.logspace(-1, 1, shape[1]) + 5,
+        "repeated rows": lambda X: np.vstack([X[:-4], X[:4]]),
+    }
+    X = (TABLES | others)[table](X)
+    model = RegularizedGLMRegressor("cv", fit_intercept=fit_intercept, cv=4)
+    quick, general = clone(model).fit(X, y), model.set_params(nuisance=[]).fit(X, y)
+    assert_array_equal(quick.alphas_, general.alphas_)
+    assert_allclose(quick.cv_errors_, general.cv_errors_, rtol=1e-4)
+    assert_allclose(quick.predict(X), general.predict(X), atol=1e-4 * y.std())
+
+
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("shape", [(2400, 160), (240, 900), (9, 2)])

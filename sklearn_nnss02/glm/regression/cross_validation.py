@@ -6,6 +6,7 @@ the noise model is fitted once, on all rows.
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,10 +17,18 @@ from sklearn_nnss02.glm.regression.noise import run_slices
 from sklearn_nnss02.objective.penalties import Welsch
 
 # α is tried in half decades. A spatial prior does nothing below 10⁻², and flattens maps at 10³.
-_SPATIAL_STEPS, _RIDGE_STEPS = range(-4, 7), range(-20, 13)
+_SPATIAL_STEPS, RIDGE_STEPS = range(-4, 7), range(-20, 13)
 # In standard errors. The held-out error differs between neighbouring α by far more.
 _ERROR = 3e-3
 _THREADED_WORK = 3e7  # multiplications
+
+
+class Search(NamedTuple):
+    """The best α, the values tried, and their mean squared standardised errors."""
+
+    alpha: float
+    alphas: np.ndarray
+    errors: np.ndarray
 
 
 def make_folds(gaps: np.ndarray, n_folds: int) -> list[np.ndarray]:
@@ -59,10 +68,7 @@ class _Fold:
         return self.held_out.evaluate(maps)[0]
 
 
-def cross_validate(
-    problem: MapProblem, prior: Prior, max_iter: int
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """Return the best α, the values tried, and their mean squared standardised errors."""
+def cross_validate(problem: MapProblem, prior: Prior, max_iter: int) -> Search:
     fit = problem.fit
     is_long = fit.fold_bases.size * len(problem.loss.pull) > _THREADED_WORK
     parts = thread_map(
@@ -82,17 +88,22 @@ def cross_validate(
         return losses[step]
 
     if prior.is_ridge:
-        best = min(_RIDGE_STEPS, key=loss_at)
+        for step in RIDGE_STEPS:
+            loss_at(step)
     else:
         best = 0
         for direction in 1, -1:
             while best + direction in _SPATIAL_STEPS and loss_at(best) > loss_at(best + direction):
                 best += direction
-    steps = sorted(losses)
     misfit = problem.misfit(np.zeros(problem.loss.pull.shape))
-    n_values = len(fit.design.X) * max(int(np.sum(~fit.constant)), 1)
+    return summarize(losses, misfit, len(fit.design.X) * max(int(np.sum(~fit.constant)), 1))
+
+
+def summarize(losses: dict[int, float], misfit: float, n_values: int) -> Search:
+    """Choose from the held-out `losses` by half decade of α, beside the `misfit` of zero maps."""
+    steps, best = sorted(losses), min(losses, key=losses.__getitem__)
     errors = (misfit + 2 * np.array([losses[step] for step in steps])) / n_values
-    return 10 ** (_vertex(losses, best) / 2), 10 ** (np.array(steps) / 2), errors
+    return Search(10 ** (_vertex(losses, best) / 2), 10 ** (np.array(steps) / 2), errors)
 
 
 def _vertex(losses: dict[int, float], best: int) -> float:

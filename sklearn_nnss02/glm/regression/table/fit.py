@@ -38,7 +38,8 @@ def fit_table(X: np.ndarray, y: np.ndarray, alpha: Alpha, has_intercept: bool) -
     if alpha in (0, "evidence"):  # least squares is then more than a by-product
         cutoff = Cutoff.NONE
     solve: Any = wide.fit_wide if is_wide else tall.fit_tall
-    for dtype in (np.float32, np.float64) if _suits_float32(X, y) else (np.float64,):
+    may_be_rough = not isinstance(alpha, list) and _suits_float32(X, y)
+    for dtype in (np.float32, np.float64) if may_be_rough else (np.float64,):
         columns = Columns.of(X, has_intercept, dtype)
         if fit := solve(columns, series, total, alpha, has_intercept, cutoff):
             means = (each.origin + each.mean for each in (columns, series))

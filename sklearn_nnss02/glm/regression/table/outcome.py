@@ -7,9 +7,11 @@ import numpy as np
 from sklearn_nnss02.glm.evidence import Evidence
 from sklearn_nnss02.glm.linalg import median
 from sklearn_nnss02.glm.regression.contrasts import Uncertainty
+from sklearn_nnss02.glm.regression.cross_validation import Search
 from sklearn_nnss02.glm.regression.least_squares import sum_of_squares
 
-Alpha = float | Literal["evidence"]
+# A value, or how to choose one: by the evidence, or by holding out each of these lists of rows.
+Alpha = float | Literal["evidence"] | list[np.ndarray]
 
 
 class TableFit(NamedTuple):
@@ -20,7 +22,7 @@ class TableFit(NamedTuple):
     unit: float
     variance: np.ndarray
     uncertainty: Uncertainty | None
-    evidence: Evidence | None = None
+    choice: Evidence | Search | None = None
 
     def with_intercept(self, x_mean: np.ndarray, y_mean: np.ndarray) -> "TableFit":
         coef, plain = (np.column_stack([w, y_mean - w @ x_mean]) for w in self[:2])
@@ -37,7 +39,7 @@ class TableFit(NamedTuple):
         both[:, ~is_constant], variance[~is_constant] = self[:2], self.variance
         known = self.uncertainty
         uncertainty = known and uncertainty_from(known.factor, variance, known.dof)
-        return TableFit(both[0], both[1], self.unit, variance, uncertainty, self.evidence)
+        return TableFit(both[0], both[1], self.unit, variance, uncertainty, self.choice)
 
 
 def uncertainty_from(factor: np.ndarray, variance: np.ndarray, dof: float) -> Uncertainty:

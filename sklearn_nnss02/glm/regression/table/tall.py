@@ -1,13 +1,17 @@
 """A table with more rows than columns, by the Gram matrix of its columns."""
 
+from functools import partial
+
 import numpy as np
 from scipy.linalg import get_blas_funcs
 
 from sklearn_nnss02.glm.evidence import Evidence, maximize_gaussian_evidence
 from sklearn_nnss02.glm.linalg import accurate_factor, gram
+from sklearn_nnss02.glm.regression.cross_validation import Search
 from sklearn_nnss02.glm.regression.least_squares import noise_variance, sum_of_squares
 from sklearn_nnss02.glm.regression.table.columns import Columns
 from sklearn_nnss02.glm.regression.table.factorize import LEAST_SHARE, Cutoff, Vectors, factorize
+from sklearn_nnss02.glm.regression.table.folds import search_alpha, tall_fold
 from sklearn_nnss02.glm.regression.table.outcome import (
     Alpha,
     TableFit,
@@ -39,32 +43,34 @@ def fit_tall(
     if is_rough:  # rounding an offset would cost digits
         series = Columns(series.centred(), series.origin + series.mean, 0 * series.mean)
     moments = columns.dot(series.values, n_rows * series.mean)
-    decay = 0.0 if alpha == "evidence" else alpha * square
+    decay = 0.0 if isinstance(alpha, str | list) else alpha * square
     root, upper = factorize(vectors, decay)
     if root is None:
         return None
     coordinates, plain, rss, error = _least_squares(columns, series, root, moments, total)
-    if root.rank < len(plain):
-        plain -= NullSpace(root, lengths).part_of(plain * lengths[:, None]) / lengths[:, None]
+    plain = _shortest(plain, root, lengths)
     dof = n_rows - root.rank - has_intercept
     variance = noise_variance(rss, total, dof, n_rows)
     shares, unit = shares_and_unit(variance, square)
-    coef, evidence, factor = plain, None, _design_factor(root, columns, has_intercept)
-    if alpha == "evidence":
-        evidence = _best_alpha(root.upper * np.float64(unit), coordinates, rss, variance, n_rows)
-        upper = accurate_factor(products, decay := evidence.alpha * square)
+    choice: Evidence | Search | None = None
+    if isinstance(alpha, list):
+        fold = partial(tall_fold, columns, series.centred(), products, moments, has_intercept)
+        choice = search_alpha(fold, alpha, square * shares, variance, total, columns.values.shape)
+    elif alpha == "evidence":
+        choice = _best_alpha(root.upper * np.float64(unit), coordinates, rss, variance, n_rows)
+    if choice:
+        upper = accurate_factor(products, decay := choice.alpha * square)
+    coef = plain
     if decay:
         if not (solve := shifted_solver(products, upper, decay, shares)):
             return None
         coef = solve(moments)
         if is_rough and error > _CLOSE_ENOUGH:
             coef += solve(columns.dot(series.values - columns.times(coef)) - decay * shares * coef)
-        if is_rough and root.rank < len(coef):
-            # along redundant directions, a small decay amplifies rounding
-            coef -= NullSpace(root, np.ones(len(coef))).part_of(coef)
-    return TableFit(
-        coef.T, plain.T, unit, variance, uncertainty_from(factor, variance, dof), evidence
-    )
+    if is_rough:  # along redundant directions, a small decay amplifies the rounding
+        coef = _shortest(coef, root, np.ones(len(coef)))
+    uncertainty = uncertainty_from(_design_factor(root, columns, has_intercept), variance, dof)
+    return TableFit(coef.T, plain.T, unit, variance, uncertainty, choice)
 
 
 def _as_vectors(columns: Columns, cutoff: Cutoff) -> Vectors:
@@ -97,6 +103,13 @@ def _least_squares(
     gain = sum_of_squares(missed)
     rss, error = sum_of_squares(residuals) - gain, float(np.max(gain / total)) ** 0.5
     return coordinates + missed, coef + root.weights(missed), rss, error
+
+
+def _shortest(coef: np.ndarray, root: Root, lengths: np.ndarray) -> np.ndarray:
+    """Return the shortest coefficients with the same fit, for columns divided by `lengths`."""
+    if root.rank == len(coef):
+        return coef
+    return coef - NullSpace(root, lengths).part_of(coef * lengths[:, None]) / lengths[:, None]
 
 
 def _design_factor(root: Root, columns: Columns, has_intercept: bool) -> np.ndarray:

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from sklearn_nnss02.glm.linalg import gram
+from sklearn_nnss02.glm.linalg import accurate_factor, gram
 from sklearn_nnss02.glm.regression.least_squares import noise_variance, sum_of_squares
 from sklearn_nnss02.glm.regression.table.columns import Columns
 from sklearn_nnss02.glm.regression.table.factorize import (
@@ -14,6 +14,7 @@ from sklearn_nnss02.glm.regression.table.factorize import (
     Vectors,
     factorize,
 )
+from sklearn_nnss02.glm.regression.table.folds import search_alpha, wide_fold
 from sklearn_nnss02.glm.regression.table.outcome import (
     TableFit,
     median_square,
@@ -36,7 +37,7 @@ def fit_wide(
     columns: Columns,
     series: Columns,
     total: np.ndarray,
-    alpha: float,
+    alpha: float | list[np.ndarray],
     has_intercept: bool,
     cutoff: Cutoff,
 ) -> TableFit | None:
@@ -44,19 +45,24 @@ def fit_wide(
     y = series.centred()
     squares = sum_of_squares(columns.values) - len(y) * columns.mean**2
     vectors, square = _as_vectors(columns, squares, has_intercept, cutoff), median_square(squares)
-    root, upper = factorize(vectors, decay := alpha * square)
+    decay = 0.0 if isinstance(alpha, list) else alpha * square
+    root, upper = factorize(vectors, decay)
     if root is None or root.least < _LEAST_EIGENVALUE:
         return None
     dof = len(y) - root.rank
     if dof and square < NEGLIGIBLE_SHARE * squares.max():  # a huge column hides the others
         return None
     null = NullSpace(root, np.ones(len(y))) if dof else None
-    rss = total
-    if null:  # what the rows cannot fit changes no coefficient, but a small decay would amplify it
-        noise = null.part_of(y)
-        y, rss = y - noise, sum_of_squares(noise)
+    # What the rows cannot fit changes no coefficient, but a small decay would amplify its rounding.
+    noise = null.part_of(y) if null else np.zeros_like(y)
+    y, rss = y - noise, sum_of_squares(noise)
     variance = noise_variance(rss * (rss > NEGLIGIBLE_SHARE * total), total, dof, len(y))
     shares, unit = shares_and_unit(variance, square)
+    search = None
+    if isinstance(alpha, list):
+        fold = partial(wide_fold, vectors.products, series.centred(), has_intercept)
+        search = search_alpha(fold, alpha, square * shares, variance, total, columns.values.shape)
+        upper = accurate_factor(vectors.products, decay := search.alpha * square)
     is_accurate = not vectors.is_rough and root.least > LEAST_SHARE
     coef = plain = _coefficients(columns, y, partial(_solve, root, null), 0.0, is_accurate)
     if decay:
@@ -67,7 +73,7 @@ def fit_wide(
     uncertainty = None
     if null and not alpha:  # the factor is as large as the table, which only tests are worth
         uncertainty = uncertainty_from(_design_factor(null, columns, has_intercept), variance, dof)
-    return TableFit(coef.T, plain.T, unit, variance, uncertainty)
+    return TableFit(coef.T, plain.T, unit, variance, uncertainty, search)
 
 
 def _as_vectors(columns: Columns, squares: np.ndarray, is_centred: bool, cutoff: Cutoff) -> Vectors:
