@@ -314,7 +314,10 @@ def breadth(data):
         yield race_calls(f"predict, {case}", split, "predict", split.X_test, peers)
     yield race_fits("fit, linear", usual, kernel="linear")
     yield race_fits(
-        "fit, linear, C = 100, 50 rows", generated(50, 10, flip_y=0.1), kernel="linear", C=100
+        "fit, linear, C = 100, 50 rows",
+        generated(50, 10, n_informative=5, flip_y=0.1),
+        kernel="linear",
+        C=100,
     )
     yield race_fits("fit, sigmoid", usual, kernel="sigmoid")
     for case, split in {"regression": usual, "regression, 50 rows": shapes["50 rows"]}.items():

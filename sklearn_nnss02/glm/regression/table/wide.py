@@ -58,15 +58,17 @@ def fit_wide(
     y, rss = y - noise, sum_of_squares(noise)
     variance = noise_variance(rss * (rss > NEGLIGIBLE_SHARE * total), total, dof, len(y))
     shares, unit = shares_and_unit(variance, square)
-    search = None
+    search, kernel = None, vectors.products
     if isinstance(alpha, list):
-        fold = partial(wide_fold, vectors.products, series.centred(), has_intercept)
+        fold = partial(wide_fold, kernel, series.centred(), has_intercept)
         search = search_alpha(fold, alpha, square * shares, variance, total, columns.values.shape)
-        upper = accurate_factor(vectors.products, decay := search.alpha * square)
+        if null:  # the search often ends at a decay that leaves the kernel all but singular
+            kernel = kernel + kernel.diagonal().mean() * null.part_of(np.eye(len(y)))
+        upper = accurate_factor(kernel, decay := search.alpha * square)
     is_accurate = not vectors.is_rough and root.least > LEAST_SHARE
     coef = plain = _coefficients(columns, y, partial(_solve, root, null), 0.0, is_accurate)
     if decay:
-        solve = shifted_solver(vectors.products, upper, decay, shares)
+        solve = shifted_solver(kernel, upper, decay, shares)
         coef = solve and _coefficients(columns, y, solve, decay * shares, not vectors.is_rough)
     if coef is None or plain is None:
         return None
