@@ -81,15 +81,12 @@ def rotate(X: np.ndarray, squares: np.ndarray, fit_intercept: bool) -> Rotation 
 
 
 def _by_independent_rows(X: np.ndarray, kernel: np.ndarray, is_even: bool) -> Rotation | None:
-    """Some rows repeat others, or combine them."""
+    """Rows may repeat or combine others, but where sizes are uneven they may only seem to."""
     largest = kernel.diagonal().max()
     upper, order = pivoted_factor(kernel, _ROUNDING_OF_SQUARES * largest)
     rank = len(upper)
-    if (
-        not rank
-        or (rank < len(X) and not is_even)
-        or not upper[-1, rank - 1] ** 2 > _ACCURATE_SQUARES * largest
-    ):
+    is_accurate = rank and upper[-1, rank - 1] ** 2 > _ACCURATE_SQUARES * largest
+    if not (is_accurate and (is_even or rank == len(X))):
         return None
     return Rotation(readonly(upper.T[order.argsort()]), upper[:, :rank], X[order[:rank]], X[0])
 
