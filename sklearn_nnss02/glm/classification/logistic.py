@@ -11,6 +11,7 @@ from sklearn_nnss02.glm.classification.features import Features
 from sklearn_nnss02.glm.classification.iterative import IterativeSteps
 from sklearn_nnss02.glm.classification.passes import Passes
 from sklearn_nnss02.glm.classification.rounding import in_float32
+from sklearn_nnss02.glm.classification.sketch import total_curvature
 from sklearn_nnss02.glm.linalg import substitute
 from sklearn_nnss02.glm.newton import LAST_STEP_GAIN, Solution, minimize
 from sklearn_nnss02.glm.prior import Curvature, Prior
@@ -91,7 +92,7 @@ class LogisticLoss:
         gradient = (self.evaluate(maps)[1] + prior.expand(maps)[0])[0]
         of_intercept = abs(gradient[-1]) * prior.has_intercept
         of_weights = np.linalg.norm(gradient[prior.voxels]) + longest_row * of_intercept
-        curvature = self.weight @ (self.expected[0] * (1 - self.expected[0])) + 1e-300
+        curvature = total_curvature(self.expected, self.weight)[0] + 1e-300
         return float(of_weights**2 / prior.alpha + of_intercept**2 / curvature) / 2
 
     def evaluate(self, maps: np.ndarray) -> tuple[float, np.ndarray]:

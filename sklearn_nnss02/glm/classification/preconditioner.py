@@ -154,8 +154,10 @@ class Preconditioner:
         budget = max(self.n_passes, _FIRST_CREDIT) * self.pass_cost / 2 / n_outputs
         sizes = _SKETCH_SIZES[np.clip(_SKETCH_SIZES, least, most) == _SKETCH_SIZES]
         sizes = sizes[Sketch.cost(sizes, width) < budget]
+        if not len(sizes):
+            return
         totals, prior = total_curvature(expected, self.weight), curvature.diagonal()
-        if len(sizes) and totals.min() > _LEAST_CURVATURE:
+        if totals.min() > _LEAST_CURVATURE:
             make = partial(Sketch, self.features, self.weight, int(sizes[-1]), prior)
             self.sketches = list(map(make, expected, totals[:, None] * self.variances + prior))
             self.due = max(2 * self.n_passes, _FIRST_CREDIT)
